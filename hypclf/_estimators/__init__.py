@@ -1,0 +1,1 @@
+"""The embedder, the grouper and the two text classifiers."""

@@ -1,0 +1,1 @@
+"""Label hierarchies: the graph, the forms it is read from, and the built-in ones."""

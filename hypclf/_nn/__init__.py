@@ -1,0 +1,1 @@
+"""Tensor code: geometry, encoders, heads and losses. It knows no estimator."""
