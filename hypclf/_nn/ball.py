@@ -1,0 +1,74 @@
+"""Geometry of the Poincaré ball of curvature -1.
+
+Equation numbers are those of HypEmo (Chen et al., 2023). No function branches on a
+tensor's value, so each can be captured in a CUDA graph. Use float32 or float64.
+"""
+
+import torch
+from torch import Tensor
+
+# How far points stay from the boundary, in machine epsilons: well above the rounding
+# error of a norm. The farthest point is at 12.5 in float32 and at 32.6 in float64.
+_MARGIN_IN_EPS = 64
+
+
+def expmap0(v: Tensor) -> Tensor:
+    """Map tangent vectors at the origin into the ball: ``tanh(|v|) v / |v|`` (Eq. 1).
+
+    The result is strictly inside the ball, at a distance of ``2 |v|`` from the origin.
+    """
+    norm = _norm(v).clamp_min(_eps(v))
+    return v * (torch.tanh(norm).clamp_max(_max_norm(v)) / norm)
+
+
+def logmap0(x: Tensor) -> Tensor:
+    """Map points to tangent vectors at the origin: ``artanh(|x|) x / |x|`` (Eq. 2)."""
+    norm = _norm(x).clamp_min(_eps(x))
+    return x * (torch.atanh(norm.clamp_max(_max_norm(x))) / norm)
+
+
+def distance(x: Tensor, y: Tensor) -> Tensor:
+    """Return the distance between points (Eq. 6), broadcasting all but the last axis.
+
+    It is computed as ``2 arsinh(|x - y| / sqrt((1 - |x|²) (1 - |y|²)))``, which equals
+    the printed form and, unlike it, has a finite gradient where x = y.
+
+    Examples
+    --------
+    >>> distance(torch.tensor([0.0, 0.0]), torch.tensor([0.5, 0.0]))  # log 3
+    tensor(1.0986)
+    """
+    return 2 * torch.asinh(_norm(x - y) * _stretch(x) * _stretch(y)).squeeze(-1)
+
+
+def pairwise_distance(x: Tensor, y: Tensor) -> Tensor:
+    """Return the distances between all pairs: (..., n, d), (..., m, d) -> (..., n, m).
+
+    One matrix product does the work, with no (n, m, d) temporary. The price is that it
+    cannot resolve ``|x - y|`` below the square root of the machine epsilon (3e-4 in
+    float32, 1e-8 in float64), where `distance` can.
+    """
+    squared = _squared_norm(x) + _squared_norm(y).mT - 2 * x @ y.mT
+    chord = squared.clamp_min(_eps(x) ** 2).sqrt()
+    return 2 * torch.asinh(chord * _stretch(x) * _stretch(y).mT)
+
+
+def _stretch(x: Tensor) -> Tensor:
+    """Return ``1 / sqrt(1 - |x|²)``, finite even for a point on the boundary."""
+    return (1 - _squared_norm(x)).clamp_min(_eps(x)).rsqrt()
+
+
+def _norm(x: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(x, dim=-1, keepdim=True)
+
+
+def _squared_norm(x: Tensor) -> Tensor:
+    return x.square().sum(dim=-1, keepdim=True)
+
+
+def _max_norm(x: Tensor) -> float:
+    return 1 - _MARGIN_IN_EPS * _eps(x)
+
+
+def _eps(x: Tensor) -> float:
+    return torch.finfo(x.dtype).eps
