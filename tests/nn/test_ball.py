@@ -12,6 +12,7 @@ from hypclf._nn.ball import distance, expmap0, logmap0, pairwise_distance
 with warnings.catch_warnings(action="ignore"):
     import geoopt
 
+BALL = geoopt.PoincareBall(c=torch.tensor(1.0, dtype=torch.float64))
 DTYPES = pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 
 
@@ -51,7 +52,7 @@ def test_distance_is_a_metric(x):
 
 @given(points)
 def test_mobius_translation_keeps_distances(x):
-    moved = geoopt.PoincareBall().double().mobius_add(x[0] / 2, x)
+    moved = BALL.mobius_add(x[0] / 2, x)
     assert_close(distance(moved[:, None], moved), distance(x[:, None], x))
 
 
@@ -64,11 +65,10 @@ def test_expmap_travels_twice_the_norm_and_logmap_undoes_it(v):
 
 @given(tangents())
 def test_agrees_with_geoopt(v):
-    ball = geoopt.PoincareBall(c=torch.tensor(1.0, dtype=torch.float64))
     x = expmap0(v)
-    assert_close(x, ball.expmap0(v))
-    assert_close(logmap0(x), ball.logmap0(x))
-    assert_close(distance(x[:3], x[3:]), ball.dist(x[:3], x[3:]))
+    assert_close(x, BALL.expmap0(v))
+    assert_close(logmap0(x), BALL.logmap0(x))
+    assert_close(distance(x[:3], x[3:]), BALL.dist(x[:3], x[3:]))
 
 
 @given(points)
