@@ -1,0 +1,100 @@
+"""Turn whatever container holds the user's data into an array, cell for cell."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from reprlib import Repr
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+N_SHOWN = 5
+
+_SHORT = Repr()
+_SHORT.maxstring = _SHORT.maxother = 80
+
+
+def read_table(data: Any, name: str) -> tuple[np.ndarray, tuple[str, ...] | None]:
+    """Return the cells of a column or a table, and its column names if it has any.
+
+    No cell changes its type on the way: left to itself, NumPy would turn a NaN
+    among strings into "nan". As in scikit-learn, only strings count as names.
+    """
+    if isinstance(data, str | bytes):
+        raise TypeError(
+            f"{name} is a single string, {show(data)}, where one entry a row was "
+            "expected. Pass a list, even for one row."
+        )
+    # Arrow and Hugging Face tables have column_names; pandas and polars, columns.
+    header = list(getattr(data, "column_names", getattr(data, "columns", ())))
+    if isinstance(data, pd.DataFrame) or not header:
+        cells = _as_array(data)
+    else:
+        cells = pd.DataFrame(
+            {column: _as_array(data[column]) for column in header}
+        ).to_numpy()
+    if cells.ndim == 0:
+        raise TypeError(
+            f"{name} should be a list, an array, a Series or a table, with one entry "
+            f"a row; got {type(data).__name__}. Convert it to one of those."
+        )
+    if cells.ndim > 2 or cells.size == 0:
+        raise ValueError(
+            f"{name} has shape {cells.shape}. Expected one or two dimensions, with at "
+            "least one row and one column."
+        )
+    named = cells.ndim == 2 and header and all(isinstance(c, str) for c in header)
+    return cells, tuple(map(str, header)) if named else None
+
+
+def _as_array(data: Any) -> np.ndarray:
+    return np.asarray(data, dtype=None if hasattr(data, "__array__") else object)
+
+
+def is_empty(cell: Any) -> bool:
+    """Tell whether a cell is missing or holds only white space."""
+    return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
+
+
+def check_column_names(
+    received: Sequence[str], expected: Sequence[str], name: str
+) -> None:
+    """Refuse columns that differ from those of `fit`, in name or in order."""
+    if list(received) == list(expected):
+        return
+    known, present = set(expected), set(received)
+    problems = []
+    if unseen := [column for column in received if column not in known]:
+        problems.append(f"Unseen at fit time: {show_some(unseen)}.")
+    if missing := [column for column in expected if column not in present]:
+        problems.append(f"Seen at fit time, yet now missing: {show_some(missing)}.")
+    if not problems:
+        problems.append(
+            f"They must be in the same order as they were in fit: expected "
+            f"{show_some(expected)}; got {show_some(received)}."
+        )
+    raise ValueError(
+        f"The column names of {name} should match those that were passed during fit. "
+        f"{' '.join(problems)} Select the same columns, in the same order."
+    )
+
+
+def show(value: Any) -> str:
+    """Quote a value for a message, at a bounded length."""
+    return _SHORT.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def show_some(values: Sequence[Any] | np.ndarray) -> str:
+    """Quote the first few values, and count the rest."""
+    return join_some(map(show, values), len(values))
+
+
+def show_rows(column: np.ndarray, rows: Sequence[int] | np.ndarray) -> str:
+    """Quote the first few of the given rows, each with its position."""
+    return join_some((f"{show(column[row])} in row {row}" for row in rows), len(rows))
+
+
+def join_some(phrases: Iterable[str], count: int) -> str:
+    """Join the first few of `count` phrases, and count the rest."""
+    rest = f" and {count - N_SHOWN:,} more" if count > N_SHOWN else ""
+    return ", ".join(islice(phrases, N_SHOWN)) + rest

@@ -1,0 +1,109 @@
+"""Combine `sample_weight` and `class_weight` into what the loss needs."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from hypclf._inputs.tables import show, show_some
+from hypclf._inputs.targets import LabelSpace
+from hypclf._sklearn import check_sample_weight
+
+_LARGEST_WEIGHT = float(np.finfo(np.float32).max)
+
+
+def training_weights(
+    space: LabelSpace, targets: np.ndarray, sample_weight: Any, class_weight: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weight of each row, and of each label's positive cases.
+
+    With one class a row, `class_weight` scales the rows, and "balanced" gives every
+    class the same total. With several labels a row, it scales each label's positive
+    cases, and "balanced" is the odds against the label. Both count rows by their
+    `sample_weight`.
+
+    Returns
+    -------
+    rows : ndarray of shape (n_rows,), float32
+    positives : ndarray of shape (n_labels,), float32
+
+    Examples
+    --------
+    >>> from hypclf._inputs.targets import read_targets
+    >>> space, targets = read_targets(["a", "a", "b"], None, n_rows=3)
+    >>> training_weights(space, targets, None, "balanced")[0]
+    array([0.75, 0.75, 1.5 ], dtype=float32)
+    """
+    rows = check_sample_weight(
+        sample_weight, targets, dtype=np.float64, ensure_non_negative=True
+    )
+    _check_range(rows)
+    if class_weight is None:
+        by_label = np.ones(len(space.classes))
+    elif isinstance(class_weight, Mapping):
+        by_label = _read_mapping(class_weight, space)
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        by_label = _balance(space, targets, rows)
+    else:
+        raise ValueError(
+            "class_weight should be None, 'balanced' or a dict from label to weight; "
+            f"got {show(class_weight)}."
+        )
+    if not space.multilabel:
+        rows, by_label = rows * by_label[targets], np.ones_like(by_label)
+    return _check_range(rows), _check_range(by_label)
+
+
+def _balance(space: LabelSpace, targets: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    if space.multilabel:
+        # Unlike a matrix product, einsum makes no float64 copy of the targets.
+        totals = np.einsum("n,nk->k", rows, targets)
+        wanted = rows.sum() - totals
+        # A label that is never or always 1 has nothing to be balanced against.
+        usable = (totals > 0) & ~np.isclose(totals, rows.sum(), rtol=1e-9, atol=0)
+    else:
+        totals = np.bincount(targets, rows, minlength=len(space.classes))
+        usable = totals > 0
+        wanted = rows.sum() / usable.sum()
+    return np.divide(wanted, totals, out=np.ones_like(totals), where=usable)
+
+
+def _read_mapping(class_weight: Mapping[Any, Any], space: LabelSpace) -> np.ndarray:
+    weights = np.ones(len(space.classes))
+    unknown = []
+    positions = space.locate(class_weight, "class_weight")
+    for position, (label, weight) in zip(positions, class_weight.items(), strict=True):
+        if not (isinstance(weight, Real) and 0 <= float(weight) < np.inf):
+            raise ValueError(
+                f"class_weight gives {show(label)} the weight {show(weight)}. Each "
+                "weight must be a finite number that is not negative."
+            )
+        if position is None:
+            unknown.append(label)
+        else:
+            weights[position] = weight
+    # As in scikit-learn, a spare key is taken for a class that this fold lacks only
+    # when every class has a weight. Otherwise it may be a misspelling.
+    if unknown and len(class_weight) - len(unknown) < len(weights):
+        raise ValueError(
+            f"class_weight has labels that y lacks: {show_some(unknown)}. Correct "
+            "their spelling. If y is a fold without them, give every label a weight."
+        )
+    return weights
+
+
+def _check_range(weights: np.ndarray) -> np.ndarray:
+    """Return the weights in float32, if they are of use there."""
+    if not (weights <= _LARGEST_WEIGHT).all():
+        raise ValueError(
+            f"sample_weight and class_weight give a weight of {weights.max()}, which "
+            "is not finite in float32. Scale the weights to about 1."
+        )
+    weights = weights.astype(np.float32)
+    if not weights.any():
+        raise ValueError(
+            "sample_weight and class_weight leave every weight at zero, so there is "
+            "nothing to learn from. Give some rows and classes a weight of about 1."
+        )
+    return weights
