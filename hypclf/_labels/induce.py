@@ -1,0 +1,88 @@
+"""Make a hierarchy for classes that come without one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from sklearn.preprocessing import normalize
+from sklearn.utils import check_array
+
+from .hierarchy import LabelHierarchy
+from .names import as_name, quote, unused_name
+
+MAX_CLASSES = 10_000  # Ward's linkage holds the distance of every pair: 400 MB
+MAX_FLAT_CLASSES = 3
+MAX_TWO_LEVEL_CLASSES = 200
+
+
+def flat_hierarchy(names: Sequence[str]) -> LabelHierarchy:
+    """Put every class directly under one root."""
+    names = _check_names(names)
+    root = unused_name("root", names)
+    return LabelHierarchy([(root, name) for name in names])
+
+
+def induce_hierarchy(names: Sequence[str], vectors: np.ndarray) -> LabelHierarchy:
+    """Cluster the classes, by one vector each, into a shallow tree with one root.
+
+    The classes lie two levels down, or three if there are more than 200, and each
+    level branches about equally. A group is named after its most central class and the
+    number of others in it, such as ``"afraid+3"``.
+    """
+    names = _check_names(names)
+    vectors = _check_vectors(vectors, len(names))
+    if len(names) <= MAX_FLAT_CLASSES:
+        return flat_hierarchy(names)
+    vectors = normalize(vectors - vectors.mean(axis=0))
+    n_levels = 2 if len(names) <= MAX_TWO_LEVEL_CLASSES else 3
+
+    taken = set(names)
+    edges = []
+    stack = [(unused_name("root", taken), np.argsort(names), n_levels)]
+    while stack:
+        parent, members, levels_left = stack.pop()
+        n_groups = round(len(members) ** (1 / levels_left))
+        if levels_left == 1 or len(members) <= MAX_FLAT_CLASSES:
+            edges += [(parent, names[member]) for member in members]
+            continue
+        for rows in _cluster(vectors[members], n_groups):
+            group = members[rows]
+            if len(group) == 1:
+                edges.append((parent, names[group[0]]))
+                continue
+            central = group[np.argmax(vectors[group] @ vectors[group].mean(axis=0))]
+            name = unused_name(f"{names[central]}+{len(group) - 1}", taken)
+            taken.add(name)
+            edges.append((parent, name))
+            stack.append((name, group, levels_left - 1))
+    return LabelHierarchy(edges)
+
+
+def _cluster(vectors: np.ndarray, n_groups: int) -> list[np.ndarray]:
+    """Give the rows of each of at most `n_groups` clusters."""
+    labels = fcluster(linkage(vectors, "ward"), n_groups, criterion="maxclust")
+    if labels.max() == 1:  # nothing tells the vectors apart
+        return np.array_split(np.arange(len(vectors)), n_groups)
+    return [np.flatnonzero(labels == label) for label in np.unique(labels)]
+
+
+def _check_names(names: Sequence[str]) -> list[str]:
+    names = [as_name(name) for name in names]
+    if unfit := [name for name in names if not name or name != name.strip()]:
+        raise ValueError(
+            f"Labels must not be blank or have spaces around them; got {quote(unfit)}. "
+            "Strip them, for instance with Series.str.strip()."
+        )
+    return names
+
+
+def _check_vectors(vectors: np.ndarray, n_classes: int) -> np.ndarray:
+    if n_classes > MAX_CLASSES:
+        raise ValueError(
+            f"A hierarchy can be learned for at most {MAX_CLASSES:,} classes; got "
+            f"{n_classes:,}. Pass your own hierarchy, or None."
+        )
+    vectors = check_array(vectors, dtype=np.float64, input_name="vectors")
+    if len(vectors) != n_classes:
+        raise ValueError(f"Got {len(vectors):,} vectors for {n_classes:,} classes.")
+    return vectors

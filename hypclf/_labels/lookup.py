@@ -1,0 +1,39 @@
+"""A hierarchy as arrays, indexed in the order of its nodes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from .hierarchy import LabelHierarchy
+from .names import as_name, describe_unknown
+
+
+def locate(hierarchy: LabelHierarchy, labels: Iterable[Any]) -> np.ndarray:
+    """Give each label's index in ``hierarchy.nodes``, refusing unknown labels."""
+    row_of = hierarchy._graph.row_of
+    names = [as_name(label) for label in labels]
+    if unknown := sorted(set(names).difference(row_of)):
+        raise ValueError(describe_unknown(unknown, hierarchy.nodes))
+    return np.array([row_of[name] for name in names], dtype=np.intp)
+
+
+def ancestor_matrix(hierarchy: LabelHierarchy) -> csr_array:
+    """Give the boolean matrix that is true at [i, j] if j is a strict ancestor of i."""
+    return hierarchy._graph.ancestors.copy()
+
+
+def top_branches(hierarchy: LabelHierarchy) -> np.ndarray:
+    """Give the index of each node's top-level branch, following first parents.
+
+    The branches are the roots if there are several, or else the children of the
+    single root, which is its own branch.
+    """
+    graph = hierarchy._graph
+    branch_depth = 0 if len(hierarchy.roots) > 1 else 1
+    branches = np.arange(len(hierarchy))
+    for row, depth in enumerate(graph.depths):
+        if depth > branch_depth:
+            branches[row] = branches[graph.parents[row][0]]
+    return branches
