@@ -18,16 +18,15 @@ def read_table(data: Any, name: str) -> tuple[np.ndarray, tuple[str, ...] | None
     """Return the cells of a column or a table, and its column names if it has any.
 
     No cell changes its type on the way: left to itself, NumPy would turn a NaN
-    among strings into "nan". As in scikit-learn, only strings count as names.
+    among strings into "nan".
     """
     if isinstance(data, str | bytes):
         raise TypeError(
             f"{name} is a single string, {show(data)}, where one entry a row was "
             "expected. Pass a list, even for one row."
         )
-    # Arrow and Hugging Face tables have column_names; pandas and polars, columns.
-    header = list(getattr(data, "column_names", getattr(data, "columns", ())))
-    if isinstance(data, pd.DataFrame) or not header:
+    header = read_header(data)
+    if isinstance(data, pd.DataFrame) or header is None:
         cells = _as_array(data)
     else:
         cells = pd.DataFrame(
@@ -43,8 +42,16 @@ def read_table(data: Any, name: str) -> tuple[np.ndarray, tuple[str, ...] | None
             f"{name} has shape {cells.shape}. Expected one or two dimensions, with at "
             "least one row and one column."
         )
-    named = cells.ndim == 2 and header and all(isinstance(c, str) for c in header)
-    return cells, tuple(map(str, header)) if named else None
+    return cells, header
+
+
+def read_header(data: Any) -> tuple[str, ...] | None:
+    """Return a table's column names. As in scikit-learn, only strings count."""
+    # Arrow and Hugging Face tables have column_names; pandas and polars, columns.
+    header = list(getattr(data, "column_names", getattr(data, "columns", ())))
+    if header and all(isinstance(column, str) for column in header):
+        return tuple(map(str, header))
+    return None
 
 
 def _as_array(data: Any) -> np.ndarray:
