@@ -128,8 +128,7 @@ class Reader:
                 return frame.set_axis(self._value(names), axis="columns")
 
             case {"hierarchy": list(edges)}:
-                pairs = [(parent, child) for parent, child in map(self._each, edges)]
-                return find_class("LabelHierarchy")(pairs)
+                return _hierarchy(edges)
             case {"label_space": dict(fields)}:
                 values = {name: self._value(value) for name, value in fields.items()}
                 return find_class("LabelSpace")(**values)
@@ -148,6 +147,18 @@ class Reader:
             case {"column": _} | {"categorical": _}:
                 return self._value(node)
         raise _unexpected(node)
+
+
+def _hierarchy(edges: list[Any]) -> Any:
+    for edge in edges:
+        match edge:
+            case [str(), str()]:
+                continue
+        raise _unexpected(edge)
+    # The constructor would repeat its warnings about a graph that was accepted once.
+    hierarchy = object.__new__(find_class("LabelHierarchy"))
+    hierarchy.__setstate__({"edges": [tuple(edge) for edge in edges]})
+    return hierarchy
 
 
 def _str_array(code_points: np.ndarray) -> np.ndarray:

@@ -138,7 +138,7 @@ class Writer:
 
         match class_name(value):
             case "LabelHierarchy":
-                return {"hierarchy": [each(edge) for edge in value.edges]}
+                return {"hierarchy": value.edges}
             case "LabelSpace":
                 names = [field.name for field in fields(value)]
                 values = each(getattr(value, name) for name in names)
