@@ -1,0 +1,50 @@
+"""The search for each label's nearest non-ancestors."""
+
+import torch
+from torch import Tensor
+
+from hypclf._nn.ball import pairwise_distance
+from hypclf._nn.label_lineage import Lineage
+
+_CHUNK_NODES = 1024
+
+
+def refresh_negatives(
+    points: Tensor, negatives: Tensor, lineage: Lineage, generator: torch.Generator
+) -> Tensor:
+    """Swap each node's negatives, (n, k), for nearer ones where it finds them.
+
+    An exact search would take quadratic time. This one tries a few candidates for each
+    node, so it improves with every call. Where it has found fewer than k, the node's
+    own index fills the empty places.
+    """
+    found = []
+    for nodes in lineage.nodes.split(_CHUNK_NODES):
+        candidates = _candidates(nodes, negatives, lineage, generator).sort().values
+        anchors = nodes[:, None]
+        unfit = lineage.descends(anchors, candidates) | (candidates == anchors)
+        unfit[:, 1:] |= candidates[:, 1:] == candidates[:, :-1]
+        distances = pairwise_distance(points[anchors], points[candidates]).squeeze(1)
+        distances[unfit] = torch.inf
+        nearest = distances.topk(negatives.shape[1], largest=False).indices
+        found.append(anchors.where(unfit, candidates).gather(1, nearest))
+    return torch.cat(found)
+
+
+def _candidates(
+    nodes: Tensor, negatives: Tensor, lineage: Lineage, generator: torch.Generator
+) -> Tensor:
+    """List the nodes that are likely to be near each of `nodes`: (m,) -> (m, 7 k)."""
+    current, parents = negatives[nodes], lineage.parents[nodes]
+    n_nodes, k = negatives.shape
+    draws = torch.rand(len(nodes), k, generator=generator, device=nodes.device)
+    groups = [
+        current,
+        negatives[parents],
+        negatives[current, (draws * k).long()],
+        lineage.parents[current],
+        lineage.pick_children(parents[:, None], draws),
+        lineage.pick_children(nodes[:, None], draws),
+        (draws * n_nodes).long(),
+    ]
+    return torch.cat(groups, dim=1)
