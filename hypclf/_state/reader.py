@@ -106,7 +106,7 @@ class Reader:
             case {"object_array": [shape, items]}:
                 return np.fromiter(self._each(items), dtype=object).reshape(shape)
             case {"random_state": [_, {"array": _}, int(), int(), float()] as state}:
-                return _random_state(*self._each(state))
+                return _random_state(tuple(self._each(state)))
 
             case {"na": None}:
                 return pd.NA
@@ -167,12 +167,13 @@ def _str_array(code_points: np.ndarray) -> np.ndarray:
     return np.array(code_points).view(f"U{code_points.shape[-1]}")[..., 0]
 
 
-def _random_state(name: str, words: np.ndarray, position: int, *gauss: Any) -> Any:
+def _random_state(state: Any) -> np.random.RandomState:
     # NumPy reads the word at this position without checking its bounds.
+    position = state[2]
     if not 0 <= position <= MT19937_WORDS:
         raise _unexpected(position)
     random_state = np.random.RandomState(0)
-    random_state.set_state((name, words, position, *gauss))
+    random_state.set_state(state)
     return random_state
 
 
