@@ -1,7 +1,7 @@
 """Draw a hierarchy as a tree of text."""
 
-from .graph import Graph
-from .names import quote
+from hypclf._inputs.tables import show_some
+from hypclf._labels.graph import Graph
 
 MAX_NODES_DRAWN = 500
 
@@ -34,7 +34,7 @@ def _caption(graph: Graph, node: int, n_drawn: int) -> str:
     name = graph.nodes[node]
     caption = name if name.isprintable() else repr(name)
     if others := [graph.nodes[parent] for parent in graph.parents[node][1:]]:
-        caption += f" (also under {quote(others)})"
+        caption += f" (also under {show_some(others)})"
     if n_hidden := sum(child >= n_drawn for child in graph.children[node]):
         caption += f" (+{n_hidden:,})"
     return caption

@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from .doubts import warn_if_reversed, warn_of_case_twins
-from .drawing import draw_tree
-from .graph import Graph, build_graph
-from .names import as_name, describe_unknown, quote
-from .paths import read_paths, tree_pairs
-from .sources import read_pairs
+from hypclf._inputs.tables import show_some
+from hypclf._labels.doubts import warn_if_reversed, warn_of_case_twins
+from hypclf._labels.drawing import draw_tree
+from hypclf._labels.graph import Graph, build_graph
+from hypclf._labels.names import as_name, describe_unknown
+from hypclf._labels.paths import read_paths, tree_pairs
+from hypclf._labels.sources import read_pairs
 
 
 class LabelHierarchy:
@@ -117,8 +118,8 @@ class LabelHierarchy:
         labels = [path[-1] if path else None for path in read_paths(paths, sep)]
         if empty := [row for row, label in enumerate(labels) if label is None]:
             raise ValueError(
-                f"Every sample needs a label, but these rows are empty: {quote(empty)}."
-                " Drop them from both the texts and the paths."
+                "Every sample needs a label, but these rows are empty: "
+                f"{show_some(empty)}. Drop them from both the texts and the paths."
             )
         return np.array(labels, dtype=object)
 

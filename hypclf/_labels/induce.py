@@ -7,8 +7,9 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 
-from .hierarchy import LabelHierarchy
-from .names import as_name, quote, unused_name
+from hypclf._inputs.tables import show_some
+from hypclf._labels.hierarchy import LabelHierarchy
+from hypclf._labels.names import as_name, unused_name
 
 MAX_CLASSES = 10_000  # Ward's linkage holds the distance of every pair: 400 MB
 MAX_FLAT_CLASSES = 3
@@ -70,8 +71,8 @@ def _check_names(names: Sequence[str]) -> list[str]:
     names = [as_name(name) for name in names]
     if unfit := [name for name in names if not name or name != name.strip()]:
         raise ValueError(
-            f"Labels must not be blank or have spaces around them; got {quote(unfit)}. "
-            "Strip them, for instance with Series.str.strip()."
+            "Labels must not be blank or have spaces around them; got "
+            f"{show_some(unfit)}. Strip them, for instance with Series.str.strip()."
         )
     return names
 

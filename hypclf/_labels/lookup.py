@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from .hierarchy import LabelHierarchy
-from .names import as_name, describe_unknown
+from hypclf._labels.hierarchy import LabelHierarchy
+from hypclf._labels.names import as_name, describe_unknown
 
 
 def locate(hierarchy: LabelHierarchy, labels: Iterable[Any]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Node names: how values become names, and how messages quote them."""
+"""Node names: how values become names, and how unknown ones are reported."""
 
 from collections.abc import Container, Sequence
 from difflib import get_close_matches
@@ -6,10 +6,11 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-MAX_QUOTED = 5
-MAX_SHOWN_LENGTH = 200
+from hypclf._inputs.names import fold
+from hypclf._inputs.tables import is_empty, show, show_some
+
+MAX_COMPARED_LENGTH = 200
 MAX_UNKNOWN_LISTED = 200
 MAX_COMPARISONS = 200_000  # about a second of difflib
 
@@ -23,16 +24,14 @@ def as_name(value: Any) -> str:
     if isinstance(value, Real):
         return str(int(float(value))) if float(value).is_integer() else str(value)
     raise TypeError(
-        f"A label must be a string or a number; got {value!r:.80}, "
+        f"A label must be a string or a number; got {show(value)}, "
         f"of type {type(value).__name__}."
     )
 
 
 def cell_name(cell: Any) -> str | None:
     """Give the name in a table's cell without stray spaces, or None if it is empty."""
-    if not isinstance(cell, str) and pd.isna(cell) is True:
-        return None
-    return as_name(cell).strip() or None
+    return None if is_empty(cell) else as_name(cell).strip()
 
 
 def unused_name(name: str, taken: Container[str]) -> str:
@@ -42,28 +41,23 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return name
 
 
-def quote(items: Sequence[Any]) -> str:
-    """List the first few items, for a message."""
-    shown = ", ".join(repr(item) for item in items[:MAX_QUOTED])
-    rest = len(items) - MAX_QUOTED
-    return f"{shown} and {rest:,} more" if rest > 0 else shown
-
-
 def describe_unknown(labels: Sequence[str], nodes: Sequence[str]) -> str:
     """Say which labels are not nodes, each with the node that it is most like."""
-    by_folded = {node.casefold(): node for node in nodes}
+    by_folded = {fold(node): node for node in nodes}
     n_searched = max(1, MAX_COMPARISONS // len(nodes))
     entries = []
     for position, label in enumerate(labels[:MAX_UNKNOWN_LISTED]):
-        folded = label.strip().casefold()
+        folded = fold(label)
         if folded not in by_folded and position < n_searched:
-            matches = get_close_matches(folded[:MAX_SHOWN_LENGTH], by_folded, n=1)
+            matches = get_close_matches(folded[:MAX_COMPARED_LENGTH], by_folded, n=1)
             folded = matches[0] if matches else folded
-        hint = f" (did you mean {by_folded[folded]!r}?)" if folded in by_folded else ""
-        entries.append(f"{label[:MAX_SHOWN_LENGTH]!r}{hint}")
+        hint = (
+            f" (did you mean {show(by_folded[folded])}?)" if folded in by_folded else ""
+        )
+        entries.append(f"{show(label)}{hint}")
     if len(labels) > len(entries):
         entries.append(f"and {len(labels) - len(entries):,} more")
     return (
         f"These labels are not in the hierarchy: {', '.join(entries)}. Its nodes are "
-        f"{quote(nodes)}. Correct the labels, or add them to the hierarchy."
+        f"{show_some(nodes)}. Correct the labels, or add them to the hierarchy."
     )

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .graph import MAX_DEPTH, MAX_NODES, Pair, check_limit
-from .names import cell_name, quote
+from hypclf._inputs.tables import show, show_some
+from hypclf._labels.graph import MAX_DEPTH, MAX_NODES, Pair, check_limit
+from hypclf._labels.names import cell_name
 
 
 def read_paths(paths: Any, sep: str | None) -> Iterator[list[str]]:
@@ -20,8 +21,8 @@ def read_paths(paths: Any, sep: str | None) -> Iterator[list[str]]:
             yield names
         elif clashes := [name for name in names if sep in name]:
             raise ValueError(
-                f"Row {number} has sep={sep!r} inside a name: {quote(clashes)}. Choose "
-                "another sep or, if the cell is a whole path, pass its column alone."
+                f"Row {number} has sep={sep!r} inside a name: {show_some(clashes)}. "
+                "Choose another sep or, if cells are whole paths, pass their column."
             )
         else:
             yield list(accumulate(names, lambda above, name: above + sep + name))
@@ -59,7 +60,7 @@ def describe_repeats(pairs: Iterable[Pair]) -> str | None:
         for parent in places[repeats[0]][:2]
     )
     return (
-        f"Some names stand in several places: {quote(repeats)} ({repeats[0]!r} is "
+        f"Some names stand in several places: {show_some(repeats)} ({repeats[0]!r} is "
         f"{first} and {second}). If they are different nodes, qualify them with "
         "LabelHierarchy.from_paths(..., sep='/') and labels_from_paths. If each is "
         "one node with several parents, pass (parent, child) pairs."
@@ -79,7 +80,7 @@ def _rows(paths: Any) -> Iterable[Any]:
     if not is_collection(paths):
         raise TypeError(
             "Expected rows of names from root to leaf, such as [['fear', 'afraid']]; "
-            f"got {paths!r:.80}."
+            f"got {show(paths)}."
         )
     return paths
 
@@ -104,7 +105,7 @@ def _walk(mapping: Mapping[Any, Any]) -> Iterator[list[Any]]:
             ]:
                 raise TypeError(
                     f"The children of {path[-1]!r} must be names or mappings; got "
-                    f"{lists[0]!r:.80}. Use a mapping for each further level."
+                    f"{show(lists[0])}. Use a mapping for each further level."
                 )
             stack.extend([(path, item) for item in items[::-1] or [None]])
 
@@ -116,7 +117,7 @@ def _cells(row: Any, number: int, sep: str | None) -> Iterable[Any]:
         return []
     if sep is None or not isinstance(row, str):
         raise ValueError(
-            f"Row {number} is the single value {row!r:.80}; expected a row of names "
+            f"Row {number} is the single value {show(row)}; expected a row of names "
             "from root to leaf. For paths written as 'a/b/c', pass sep='/'."
         )
     return row.strip().removeprefix(sep).split(sep)
@@ -128,7 +129,7 @@ def _names(cells: Iterable[Any], number: int) -> list[str]:
         names.pop()
     if None in names:
         raise ValueError(
-            f"Row {number} has an empty cell before its last name: {quote(names)}. "
+            f"Row {number} has an empty cell before its last name: {show_some(names)}. "
             "Only the end of a path may be empty. Drop an empty column, and fill "
             "merged cells with DataFrame.ffill()."
         )

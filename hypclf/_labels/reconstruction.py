@@ -1,16 +1,25 @@
 """How well points in the Poincaré ball give back a hierarchy."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from .hierarchy import LabelHierarchy
-from .lookup import ancestor_matrix
+from hypclf._labels.hierarchy import LabelHierarchy
+from hypclf._labels.lookup import ancestor_matrix
+
+
+class Reconstruction(NamedTuple):
+    """How near the top the nodes rank their ancestors."""
+
+    mean_rank: float
+    mean_average_precision: float
 
 
 def reconstruction_ranks(
     hierarchy: LabelHierarchy, points: ArrayLike
-) -> tuple[float, float]:
+) -> Reconstruction:
     """Give the mean rank and the mean average precision of the nodes' ancestors.
 
     Each node ranks all the others by distance. An ancestor's rank is 1 plus the number
@@ -35,7 +44,7 @@ def reconstruction_ranks(
         n_found = np.arange(1, len(above) + 1)
         rank_sum += (1 + n_nearer).sum()
         precisions.append(np.mean(n_found / (n_found + n_nearer)))
-    return float(rank_sum / ancestors.nnz), float(np.mean(precisions))
+    return Reconstruction(float(rank_sum / ancestors.nnz), float(np.mean(precisions)))
 
 
 def _check_points(points: np.ndarray, n_nodes: int) -> None:

@@ -9,10 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .builtin import BUILT_IN
-from .graph import Pair
-from .names import cell_name, quote
-from .paths import describe_repeats, is_collection, pairs_along, read_paths
+from hypclf._inputs.names import fold
+from hypclf._inputs.tables import show, show_some
+from hypclf._labels.builtin import BUILT_IN
+from hypclf._labels.graph import Pair
+from hypclf._labels.names import cell_name
+from hypclf._labels.paths import (
+    describe_repeats,
+    is_collection,
+    pairs_along,
+    read_paths,
+)
 
 ROLES = ("parent", "child")
 
@@ -31,15 +38,15 @@ def read_pairs(source: Any) -> Iterable[Pair]:
         return _from_rows(source)
     raise TypeError(
         "A hierarchy must be (parent, child) pairs, a mapping from parent to "
-        f"children, a networkx DiGraph or a built-in one's name; got {source!r:.80}."
+        f"children, a networkx DiGraph or a built-in one's name; got {show(source)}."
     )
 
 
 def _from_name(name: Any) -> Iterable[Pair]:
     if name not in BUILT_IN:
         raise ValueError(
-            f"There is no built-in hierarchy named {name!r:.80}; choose from "
-            f"{quote(list(BUILT_IN))}. To use a file, read it with pandas and pass "
+            f"There is no built-in hierarchy named {show(name)}; choose from "
+            f"{show_some(list(BUILT_IN))}. To use a file, read it with pandas and pass "
             "the DataFrame."
         )
     edges = BUILT_IN[name].items()
@@ -77,22 +84,18 @@ def _from_table(table: Any) -> Iterable[Pair]:
     used = [headers[parent], headers[child]]
     if any(isinstance(header, str) and header.strip() in names for header in used):
         warnings.warn(
-            f"The column names {quote(used)} look like an edge, which was left out. "
-            "If the file has no header, read it with header=None.",
+            f"The column names {show_some(used)} look like an edge, which was left "
+            "out. If the file has no header, read it with header=None.",
             stacklevel=2,
         )
     return pairs
 
 
-def _role(header: Any) -> str:
-    return str(header).strip().casefold()
-
-
 def _check_header_is_not_a_row(cells: np.ndarray) -> None:
     for number, row in enumerate(cells):
-        if set(ROLES) <= set(map(_role, row)):
+        if set(ROLES) <= set(map(fold, row)):
             raise ValueError(
-                f"Row {number} of the table holds the header {quote(list(row))}. Read "
+                f"Row {number} holds the header {show_some(row)}. Read "
                 "the file so that it names the columns (see header and skiprows in "
                 "pandas.read_csv), or drop the row if it repeats them."
             )
@@ -100,7 +103,7 @@ def _check_header_is_not_a_row(cells: np.ndarray) -> None:
 
 def _find_columns(headers: list[Any], cells: np.ndarray) -> tuple[int, int]:
     """Give the positions of the parent column and the child column."""
-    roles = [_role(header) for header in headers]
+    roles = [fold(header) for header in headers]
     if all(roles.count(role) == 1 for role in ROLES):
         return roles.index("parent"), roles.index("child")
     columns = list(range(len(headers)))
@@ -116,7 +119,7 @@ def _find_columns(headers: list[Any], cells: np.ndarray) -> tuple[int, int]:
         )
         raise ValueError(
             "Expected columns named parent and child, or just two columns; got "
-            f"{quote(headers)}. {advice}"
+            f"{show_some(headers)}. {advice}"
         )
     first, second = columns
     says_child_first = "child" in roles[first] or "parent" in roles[second]
@@ -143,8 +146,8 @@ def _from_rows(rows: Iterable[Any]) -> Iterator[Pair]:
     lone = without_parent - parents - children
     if lone and parents - children - without_parent:
         warnings.warn(
-            f"The parent cell is empty for {quote(sorted(lone))}, so they were put at "
-            "the top level. If the cells were merged, fill them with "
+            f"The parent cell is empty for {show_some(sorted(lone))}, so they were "
+            "put at the top level. If the cells were merged, fill them with "
             "DataFrame.ffill().",
             stacklevel=2,
         )
@@ -158,6 +161,6 @@ def _two_names(row: Any, number: int) -> tuple[str | None, str | None]:
         if not any(names):
             return None, None
     raise ValueError(
-        f"Row {number} of the hierarchy is {row!r:.80}; expected a (parent, child) "
+        f"Row {number} of the hierarchy is {show(row)}; expected a (parent, child) "
         "pair. For rows from root to leaf, use LabelHierarchy.from_paths."
     )

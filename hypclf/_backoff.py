@@ -1,0 +1,313 @@
+"""A classifier that answers with a more general label when it is unsure."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, check_array, check_random_state, get_tags, indexable
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
+from sklearn.utils.validation import check_is_fitted
+
+from hypclf._inputs.cells import read_cells
+from hypclf._inputs.split import hold_out
+from hypclf._inputs.tables import show, show_some
+from hypclf._labels.climbing import climb
+from hypclf._labels.hierarchy import LabelHierarchy
+from hypclf._labels.lookup import locate
+from hypclf._labels.overlap import ABSTAINED, lineage_matrix, mark_nodes, overlap_scores
+from hypclf._sklearn import (
+    HasMethods,
+    Interval,
+    RealNotInt,
+    check_method_params,
+    fit_context,
+    num_samples,
+    safe_indexing,
+)
+
+ROUNDING_SLACK = 1e-9  # keeps a product such as 100 * 0.55 from being rounded up
+
+
+class BackoffClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """Answer with the most specific node of a hierarchy that is likely to be right.
+
+    An answer starts at the estimator's likeliest class, and climbs until the
+    probability of the classes below it passes `threshold_`. Split conformal
+    prediction sets that threshold as low as `coverage` allows.
+
+    Parameters
+    ----------
+    estimator : classifier
+        A single-label classifier with ``predict_proba``. It is cloned and fitted,
+        unless it is a :class:`~sklearn.frozen.FrozenEstimator`: then all the rows
+        given to `fit` calibrate, and must be rows that it did not train on.
+    hierarchy : LabelHierarchy or anything that it takes, default=None
+        By default, the fitted estimator's ``hierarchy_``, which may be inside a
+        Pipeline or a search.
+    coverage : float, default=0.9
+        The least share of answers, on average over calibration sets, that are the
+        true label, one of its ancestors or an abstention. New rows must be drawn as
+        the calibration rows were.
+    calibration_fraction : float, default=0.2
+        The share of rows held out of training, in proportion to their classes.
+    abstain_label : object, default="abstain"
+        The answer where no node will do. A single root says nothing, so this is
+        given in its place.
+    random_state : int, RandomState instance or None, default=None
+        Decides which rows are held out.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The fitted estimator.
+    hierarchy_ : LabelHierarchy
+        The hierarchy whose nodes are the answers.
+    classes_ : ndarray of shape (n_classes,)
+        The estimator's classes.
+    threshold_ : float
+        The probability that a node must exceed. It is 0 where the estimator is
+        already as accurate as `coverage`, so that no answer backs off.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from hypclf import BackoffClassifier
+    >>> y = np.repeat(["afraid", "terrified", "proud"], 200)
+    >>> X = np.random.default_rng(0).normal(np.repeat([0, 1, 9], 200))[:, None]
+    >>> hierarchy = {"fear": ["afraid", "terrified"], "joy": ["proud"]}
+    >>> clf = BackoffClassifier(
+    ...     LogisticRegression(), hierarchy=hierarchy, random_state=0
+    ... )
+    >>> clf.fit(X, y).predict([[-2], [0.5], [9]])
+    array(['afraid', 'fear', 'proud'], dtype=object)
+    """
+
+    _parameter_constraints: dict[str, Any] = {
+        "estimator": [HasMethods(["fit", "predict_proba"])],
+        "hierarchy": "no_validation",
+        "coverage": [Interval(RealNotInt, 0, 1, closed="neither")],
+        "calibration_fraction": [Interval(RealNotInt, 0, 1, closed="neither")],
+        "abstain_label": "no_validation",
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        hierarchy: Any = None,
+        coverage: float = 0.9,
+        calibration_fraction: float = 0.2,
+        abstain_label: Any = "abstain",
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.hierarchy = hierarchy
+        self.coverage = coverage
+        self.calibration_fraction = calibration_fraction
+        self.abstain_label = abstain_label
+        self.random_state = random_state
+
+    @fit_context(prefer_skip_nested_validation=False)
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Fit the estimator on some rows, and set the threshold on the others.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+            Whatever the estimator takes.
+        y : array-like of shape (n_samples,)
+            One class a row.
+        **fit_params : dict
+            Passed to the estimator's ``fit``. They play no part in calibration.
+
+        Returns
+        -------
+        BackoffClassifier
+            This estimator, fitted.
+        """
+        y = _read_labels(X, y)
+        hierarchy = None if self.hierarchy is None else LabelHierarchy(self.hierarchy)
+        if get_config()["enable_metadata_routing"]:
+            fit_params = process_routing(self, "fit", **fit_params).estimator.fit
+        train, held = self._split(y)
+        rank = _conformal_rank(len(held), self.coverage)
+
+        estimator = clone(self.estimator)
+        if len(train):
+            if hierarchy is not None and y.dtype == object:
+                locate(hierarchy, pd.unique(y))  # refuse unknown labels before training
+            fit_params = check_method_params(X, fit_params, train)
+            estimator.fit(_take(X, train), y[train], **fit_params)
+            X, y = _take(X, held), y[held]
+        hierarchy = hierarchy or _find_hierarchy(estimator)
+        self._check_abstain_label(hierarchy)
+
+        ladders, masses = _climb(estimator, hierarchy, X)
+        truth = lineage_matrix(hierarchy)[_nodes_of(y, estimator, hierarchy)]
+        wrong = ~truth[np.arange(len(y))[:, None], ladders].toarray()
+        # A row is covered just when the threshold reaches all its wrong rungs.
+        needed = np.where(wrong & (ladders != ABSTAINED), masses, 0).max(axis=1)
+
+        self.threshold_ = float(np.sort(needed)[rank - 1])
+        self.estimator_, self.hierarchy_ = estimator, hierarchy
+        self.classes_ = estimator.classes_
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Give each row the name of a node, or `abstain_label`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+            Whatever the estimator takes.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Names, even where y held integer codes.
+        """
+        nodes = self._predict_nodes(X)
+        answers = np.array([*self.hierarchy_.nodes, self.abstain_label], dtype=object)
+        return answers[nodes]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the hierarchical F1 of the answers.
+
+        An abstention predicts no node, so it costs recall but not precision.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+            Whatever the estimator takes.
+        y : array-like of shape (n_samples,)
+            The true classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        float
+            See :func:`hypclf.metrics.hierarchical_f1_score`.
+        """
+        predicted = self._predict_nodes(X)
+        true = _nodes_of(_read_labels(X, y), self.estimator_, self.hierarchy_)
+        marks = [mark_nodes(self.hierarchy_, nodes) for nodes in (true, predicted)]
+        return overlap_scores(self.hierarchy_, marks[0], marks[1], sample_weight).f1
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Say that `fit` passes metadata on to the estimator.
+
+        Returns
+        -------
+        MetadataRouter
+            The routing.
+        """
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        router = MetadataRouter(owner=self).add_self_request(self)
+        return router.add(estimator=self.estimator, method_mapping=mapping)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    def _split(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if isinstance(self.estimator, FrozenEstimator):
+            return np.arange(0), np.arange(len(y))
+        rng = check_random_state(self.random_state)
+        return hold_out(pd.factorize(y)[0], self.calibration_fraction, None, rng)
+
+    def _check_abstain_label(self, hierarchy: LabelHierarchy) -> None:
+        if self.abstain_label in hierarchy and hierarchy.roots != (self.abstain_label,):
+            raise ValueError(
+                f"abstain_label={show(self.abstain_label)} is a node of the hierarchy, "
+                "so an abstention would pass for an answer. Choose another."
+            )
+
+    def _predict_nodes(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        ladders, masses = _climb(self.estimator_, self.hierarchy_, X)
+        first = np.argmax(masses > self.threshold_, axis=1)
+        return ladders[np.arange(len(ladders)), first]
+
+
+def _read_labels(X: Any, y: Any) -> np.ndarray:
+    labels, _ = read_cells(y, num_samples(X), "y")
+    if labels.ndim != 1:
+        raise ValueError(
+            f"Backing off needs one class a row, but y has shape {labels.shape}. Pass "
+            "a single-label y."
+        )
+    return labels
+
+
+def _take(X: Any, rows: np.ndarray) -> Any:
+    return safe_indexing(indexable(X)[0], rows)
+
+
+def _conformal_rank(n_rows: int, coverage: float) -> int:
+    """Say which calibration score, counted from the lowest, is the threshold."""
+    rank = max(1, math.ceil((n_rows + 1) * coverage - ROUNDING_SLACK))
+    if rank > n_rows:
+        n_needed = math.ceil(coverage / (1 - coverage) - ROUNDING_SLACK)
+        raise ValueError(
+            f"coverage={coverage} needs at least {n_needed:,} calibration rows; got "
+            f"{n_rows:,}. Pass more rows, raise calibration_fraction or lower coverage."
+        )
+    return rank
+
+
+def _climb(
+    estimator: Any, hierarchy: LabelHierarchy, X: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    proba = check_array(estimator.predict_proba(X), input_name="predict_proba's output")
+    return climb(hierarchy, _nodes_of(estimator.classes_, estimator, hierarchy), proba)
+
+
+def _fitted_attribute(estimator: Any, name: str) -> Any:
+    """Read an attribute through pipelines and searches, or give None."""
+    while estimator is not None and not hasattr(estimator, name):
+        steps = getattr(estimator, "steps", None)
+        estimator = (
+            steps[-1][1] if steps else getattr(estimator, "best_estimator_", None)
+        )
+    return getattr(estimator, name, None)
+
+
+def _find_hierarchy(estimator: Any) -> LabelHierarchy:
+    hierarchy = _fitted_attribute(estimator, "hierarchy_")
+    if hierarchy is None:
+        raise ValueError(
+            "hierarchy is None, and the fitted estimator has no hierarchy_ to use in "
+            "its place. Pass one to BackoffClassifier."
+        )
+    return LabelHierarchy(hierarchy)
+
+
+def _nodes_of(labels: Any, estimator: Any, hierarchy: LabelHierarchy) -> np.ndarray:
+    """Give the node index of each label, which may be one of the estimator's codes."""
+    codes, values = pd.factorize(np.asarray(labels))
+    names = _fitted_attribute(estimator, "label_names_")
+    name_of = {} if names is None else dict(zip(estimator.classes_, names, strict=True))
+    # Once codes have names, a code that looks like a node's name is a coincidence.
+    if unnamed := [
+        value
+        for value in values
+        if not isinstance(value, str) and value not in (name_of or hierarchy)
+    ]:
+        raise ValueError(
+            f"The codes {show_some(unnamed)} have no node in the hierarchy. Use names "
+            "as labels, or an estimator that takes label_names and was fitted on "
+            "every code."
+        )
+    return locate(hierarchy, [name_of.get(value, value) for value in values])[codes]

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from hypclf._labels.induce import MAX_CLASSES, flat_hierarchy, induce_hierarchy
+
+
+def test_classes_with_similar_vectors_become_siblings():
+    names = [family + str(member) for member in range(3) for family in "abc"]
+    noise = np.random.default_rng(0).normal(scale=0.05, size=(9, 3))
+    vectors = np.tile(np.eye(3), (3, 1)) + noise + 100
+    hierarchy = induce_hierarchy(names, vectors)
+    groups = hierarchy.children("root")
+    assert [hierarchy.children(group) for group in groups] == [
+        tuple(family + member for member in "012") for family in "abc"
+    ]
+    assert [(group[0], group[2:]) for group in groups] == [(f, "+2") for f in "abc"]
+    assert induce_hierarchy(names[::-1], vectors[::-1]) == hierarchy
+
+
+@pytest.mark.parametrize("scale", [0, 1])
+@pytest.mark.parametrize(("n_classes", "depth"), [(2, 1), (32, 2), (150, 2), (600, 3)])
+def test_the_tree_is_shallow_and_balanced(n_classes, depth, scale):
+    names = [f"c{index}" for index in range(n_classes)]
+    vectors = scale * np.random.default_rng(0).normal(size=(n_classes, 16))
+    hierarchy = induce_hierarchy(names, vectors)
+    assert sorted(hierarchy.leaves) == sorted(names)
+    assert (hierarchy.roots, hierarchy.depth()) == (("root",), depth)
+    for node in set(hierarchy.nodes) - set(names):
+        assert 2 <= len(hierarchy.children(node)) <= 3 * n_classes ** (1 / depth)
+
+
+def test_inner_names_never_take_a_class_name():
+    names = ["root", "a", "a+1", "root+1"]
+    for hierarchy in induce_hierarchy(names, np.zeros((4, 2))), flat_hierarchy(names):
+        assert sorted(hierarchy.leaves) == sorted(names)
+        assert len(hierarchy.roots) == 1
+
+
+@pytest.mark.parametrize(
+    ("names", "vectors", "message"),
+    [
+        (["a", "b "], np.eye(2), "spaces"),
+        (["a", "b"], np.eye(3), "3 vectors for 2"),
+        (["a", "b"], np.full((2, 2), np.nan), "NaN"),
+        (range(MAX_CLASSES + 1), np.eye(2), "at most 10,000"),
+    ],
+)
+def test_bad_input_is_refused(names, vectors, message):
+    with pytest.raises(ValueError, match=message):
+        induce_hierarchy(names, vectors)
