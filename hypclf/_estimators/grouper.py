@@ -281,7 +281,7 @@ def _k_means(
     if n_groups in (1, n_labels) or (vectors == vectors[0]).all():
         return np.arange(n_labels) * n_groups // n_labels
     if vectors.shape[1] > n_labels:  # The same distances, in fewer dimensions.
-        vectors = np.linalg.qr(vectors.T, mode="r").T
+        vectors = linalg.qr(vectors.T, mode="r")[0][:n_labels].T
     k_means = KMeansConstrained(
         n_groups,
         size_min=n_labels // n_groups,

@@ -1,5 +1,6 @@
 """Read the cells of y: a column of class labels, or a matrix of zeros and ones."""
 
+import re
 import warnings
 from numbers import Real
 from typing import Any
@@ -11,7 +12,8 @@ from sklearn.exceptions import DataConversionWarning
 
 from hypclf._inputs.tables import is_empty, read_table, show, show_rows, show_some
 
-_FLAGS = {"0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
+_FLAGS = {"0": 0, "false": 0, "1": 1, "true": 1}
+_ZERO_DECIMALS = re.compile(r"[.,]0+$")
 _NOT_A_FLAG = 2
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
@@ -114,12 +116,14 @@ def _read_indicator(
     column = (column.toarray() if sparse.issparse(column) else column).ravel()
     rows = np.flatnonzero(flags[:, bad[0]] >= _NOT_A_FLAG)
     titles = [columns[index] for index in bad] if columns else bad
-    if all(map(is_empty, column[rows])):
+    if all(map(is_empty, column)):
+        remedy = "Drop the column: it is empty."
+    elif all(map(is_empty, column[rows])):
         remedy = "Drop rows that are empty; if an empty cell means 0, use fillna(0)."
     else:
         remedy = (
-            "Drop columns that are not labels, such as an ID. Turn lists of labels "
-            "into 0/1 columns with scikit-learn's MultiLabelBinarizer."
+            "Correct those cells, or drop columns that are not labels, such as an ID. "
+            "Turn lists of labels into 0/1 columns with MultiLabelBinarizer."
         )
     raise ValueError(
         f"{name} has several columns, so each must be a label holding 0 or 1. These "
@@ -131,7 +135,7 @@ def _read_indicator(
 def _as_flags(cells: np.ndarray) -> np.ndarray:
     """Map cells to 0 or 1, and anything else to `_NOT_A_FLAG` or above."""
     if cells.dtype in (np.bool_, np.uint8):
-        return cells.astype(np.uint8, copy=False)
+        return cells.astype(np.uint8, order="C")
     if cells.dtype.kind in "iuf":
         flags = (cells == 1).view(np.uint8)
         flags[cells != flags] = _NOT_A_FLAG
@@ -140,6 +144,7 @@ def _as_flags(cells: np.ndarray) -> np.ndarray:
         codes, values = pd.factorize(cells.astype(object).ravel())
     except TypeError:  # A cell holds a list, which has no hash.
         codes, values = np.arange(cells.size), cells.ravel()
-    known = [_FLAGS.get(str(value).strip().lower(), _NOT_A_FLAG) for value in values]
+    spellings = (_ZERO_DECIMALS.sub("", str(value).strip().lower()) for value in values)
+    known = [_FLAGS.get(spelling, _NOT_A_FLAG) for spelling in spellings]
     # A missing cell has the code -1, and so takes the last entry.
     return np.array([*known, _NOT_A_FLAG], np.uint8)[codes].reshape(cells.shape)

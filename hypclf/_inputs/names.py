@@ -148,7 +148,7 @@ def _refuse_twins(names: Iterable[str], subject: str) -> None:
     if twins := [group for group in spellings.values() if len(group) > 1]:
         listed = join_some((" / ".join(map(show, t)) for t in twins), len(twins))
         raise ValueError(
-            f"{subject} that are the same but for letter case or spaces: {listed}. "
-            "Give each label one spelling, for example with str.strip() and "
-            "str.lower(), and each a name of its own."
+            f"{subject} that are the same but for Unicode form, letter case or spaces: "
+            f"{listed}. Give each label one spelling, for example with str.strip(), "
+            "str.lower() and str.normalize('NFKC'), and each a name of its own."
         )

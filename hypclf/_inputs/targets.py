@@ -9,6 +9,7 @@ import pandas as pd
 
 from hypclf._inputs.cells import read_cells
 from hypclf._inputs.names import fold, name_classes, name_columns, readable
+from hypclf._inputs.strays import warn_of_stray_classes
 from hypclf._inputs.tables import (
     check_column_names,
     is_empty,
@@ -210,7 +211,7 @@ def read_targets(
         return LabelSpace(np.arange(n_labels), names, True, columns), cells
 
     codes, classes = pd.factorize(cells, sort=True)
-    if classes.dtype == object:
+    if classes.dtype == object:  # NumPy's strings and enums become plain ones.
         classes = np.array([str.__str__(label) for label in classes], dtype=object)
     if len(classes) == 1:
         raise ValueError(
@@ -218,4 +219,5 @@ def read_targets(
             "Pass rows of at least two classes."
         )
     space = LabelSpace(classes, name_classes(classes, label_names), False, None)
+    warn_of_stray_classes(y, classes, codes)
     return space, codes.astype(np.int64)

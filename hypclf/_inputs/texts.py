@@ -114,4 +114,4 @@ def _clean(text: str) -> str:
         # Half an emoji, as left by cutting UTF-16 short, is not valid in a Rust
         # string. The round trip joins halves that meet, and replaces the others.
         text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
-    return text.strip()
+    return text.strip().replace("\r\n", "\n")
