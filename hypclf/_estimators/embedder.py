@@ -49,7 +49,7 @@ class PoincareLabelEmbedder(
         The number of steps. Each uses every (node, ancestor) pair.
     learning_rate : float, default=0.1
         The step size, at most 1. It falls to 0 over the second half of the fit.
-    n_negatives : int, default=10
+    n_negatives : int, default=5
         How many of its nearest non-ancestors each node is pushed away from.
     device : str, default="cpu"
         A torch device that has float64, or ``"auto"``. A GPU has little to do unless
@@ -105,7 +105,7 @@ class PoincareLabelEmbedder(
         *,
         max_iter: int = 100,
         learning_rate: float = 0.1,
-        n_negatives: int = 10,
+        n_negatives: int = 5,
         device: str = "cpu",
         verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
@@ -136,7 +136,8 @@ class PoincareLabelEmbedder(
         """
         device = resolve_device(self.device)
         hierarchy = LabelHierarchy(X)
-        rates = self.learning_rate * np.linspace(2, 0, self.max_iter, False).clip(max=1)
+        decay = np.linspace(2, 0, self.max_iter, endpoint=False).clip(max=1)
+        rates = self.learning_rate * decay
         points, losses = fit_points(
             Lineage(torch.as_tensor(_rooted_pairs(hierarchy), device=device)),
             self.n_components,
@@ -264,6 +265,8 @@ class PoincareLabelEmbedder(
         return mean_average_precision
 
     def _locate(self, X: Any) -> np.ndarray:
+        if isinstance(X, str) and X in self.hierarchy_:
+            raise TypeError(f"Got the single label {X!r}; pass a list, as in [{X!r}].")
         return locate(self.hierarchy_, _read_labels(X))
 
     @property
@@ -296,7 +299,11 @@ def _draw_seed(random_state: int | np.random.RandomState | None) -> int:
 
 def _read_labels(X: Any) -> Iterable[Any]:
     """Give the labels in one column, or else the nodes of a hierarchy."""
-    if is_collection(X) and not isinstance(X, Mapping) and not hasattr(X, "edges"):
+    if (
+        is_collection(X)
+        and not isinstance(X, Mapping)
+        and not hasattr(X, "is_directed")
+    ):
         X = X if hasattr(X, "shape") else list(X)
         cells = np.asarray(X, dtype=object)
         if cells.shape[1:] in [(), (1,)] and not any(map(is_collection, cells.flat)):

@@ -26,7 +26,7 @@ class Lineage:
     sizes : Tensor of shape (n_nodes,)
         Each node's number of descendants, itself included.
     parents : Tensor of shape (n_nodes,)
-        The parent at the highest level. The root stands for its own.
+        The parent with the most ancestors. The root stands for its own.
     by_parent : Tensor of shape (n_nodes,)
         The nodes, ordered so that siblings are adjacent.
     """
@@ -37,7 +37,9 @@ class Lineage:
         n_nodes = len(self.levels)
         self.nodes = torch.arange(n_nodes, device=pairs.device)
         self.sizes = 1 + torch.bincount(self.above, minlength=n_nodes)
-        self.parents = self.max_above(self.levels * n_nodes + self.nodes) % n_nodes
+        ranks = self.levels[self.above] * n_nodes + self.above  # by level, then index
+        best = torch.zeros_like(self.nodes).scatter_reduce(0, self.below, ranks, "amax")
+        self.parents = best % n_nodes
         self.by_parent = self.parents.argsort(stable=True)
         self._keys = self.below * n_nodes + self.above
         self._n_children = torch.bincount(self.parents, minlength=n_nodes)
@@ -46,12 +48,6 @@ class Lineage:
     def __len__(self) -> int:
         return len(self.nodes)
 
-    def max_above(self, values: Tensor) -> Tensor:
-        """Return the largest value among each node's ancestors; the root keeps its."""
-        return values.scatter_reduce(
-            0, self.below, values[self.above], "amax", include_self=False
-        )
-
     def descends(self, nodes: Tensor, others: Tensor) -> Tensor:
         """Tell, with broadcasting, whether each node descends from the other."""
         keys = nodes * len(self) + others
@@ -59,7 +55,7 @@ class Lineage:
         return self._keys[places] == keys
 
     def pick_children(self, nodes: Tensor, draws: Tensor) -> Tensor:
-        """Pick a child of each node by draws in [0, 1). A leaf gives some other node."""
+        """Pick a child of each node by draws in [0, 1). A leaf gives any node."""
         places = self._first_child[nodes] + (draws * self._n_children[nodes]).long()
         return self.by_parent[places.clamp_max(len(self) - 1)]
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from hypclf._nn.ball import pairwise_distance
 from hypclf._nn.label_lineage import Lineage
 
-_CHUNK_NODES = 1024
+_CHUNK_VALUES = 2**16  # negatives times dimensions, for the nodes searched at once
 
 
 def refresh_negatives(
@@ -18,15 +18,16 @@ def refresh_negatives(
     node, so it improves with every call. Where it has found fewer than k, the node's
     own index fills the empty places.
     """
+    k = negatives.shape[1]
     found = []
-    for nodes in lineage.nodes.split(_CHUNK_NODES):
+    for nodes in lineage.nodes.split(1 + _CHUNK_VALUES // (k * points.shape[1])):
         candidates = _candidates(nodes, negatives, lineage, generator).sort().values
         anchors = nodes[:, None]
         unfit = lineage.descends(anchors, candidates) | (candidates == anchors)
         unfit[:, 1:] |= candidates[:, 1:] == candidates[:, :-1]
         distances = pairwise_distance(points[anchors], points[candidates]).squeeze(1)
         distances[unfit] = torch.inf
-        nearest = distances.topk(negatives.shape[1], largest=False).indices
+        nearest = distances.topk(k, largest=False).indices
         found.append(anchors.where(unfit, candidates).gather(1, nearest))
     return torch.cat(found)
 
@@ -37,7 +38,7 @@ def _candidates(
     """List the nodes that are likely to be near each of `nodes`: (m,) -> (m, 7 k)."""
     current, parents = negatives[nodes], lineage.parents[nodes]
     n_nodes, k = negatives.shape
-    draws = torch.rand(len(nodes), k, generator=generator, device=nodes.device)
+    draws = torch.empty_like(current, dtype=torch.float64).uniform_(generator=generator)
     groups = [
         current,
         negatives[parents],

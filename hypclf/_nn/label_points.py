@@ -1,9 +1,9 @@
 """Fit the labels' points to their hierarchy (Eq. 4 of HypEmo).
 
-The parameters are not the points but their midpoints with the origin. A node at distance
-r has to move through angles of about ``exp(-r / 2)``, but a Riemannian step turns it by
-``exp(-r)``, so the deep nodes of a tree would freeze. At the midpoint, a step has the
-right size at every depth. It also doubles the radius that geoopt can reach.
+The parameters are not the points but their midpoints with the origin. A node at
+distance r has to move through angles of about ``exp(-r / 2)``, but a Riemannian step
+turns it by ``exp(-r)``, so the deep nodes of a tree would freeze. At the midpoint, a
+step has the right size at every depth, and geoopt can reach twice the radius.
 """
 
 import warnings
@@ -97,7 +97,7 @@ def loss_and_gradient(
 
 
 def _rows(points: Tensor, indices: Tensor) -> Tensor:
-    """Return ``points[indices]``, with a backward pass that is faster and repeatable."""
+    """Return ``points[indices]``, with a faster, repeatable backward pass."""
     return points.index_select(0, indices.flatten()).unflatten(0, indices.shape)
 
 
@@ -107,8 +107,11 @@ def _double(midpoints: Tensor) -> Tensor:
 
 
 def _ordered_midpoints(radii: Tensor, directions: Tensor, lineage: Lineage) -> Tensor:
-    """Place the midpoints, moving out any node that is not beyond all its ancestors."""
+    """Place the midpoints, moving in any node that is not inside its descendants.
+
+    Moving the descendants out instead would let a parent drive them to the rim.
+    """
     margins = lineage.levels.double() / lineage.levels.max()  # from 0 to 1
-    rest = (radii - margins).clamp_max(MAX_RADIUS - 1)
-    radii = margins + rest.maximum(lineage.max_above(rest))
-    return expmap0(directions * radii[:, None] / 4)
+    rest = (radii - margins).clamp(0, MAX_RADIUS - 1)
+    rest = rest.scatter_reduce(0, lineage.above, rest[lineage.below], "amin")
+    return expmap0(directions * (margins + rest)[:, None] / 4)

@@ -1,9 +1,9 @@
 """A first layout of the labels, built from the root down.
 
 Seen from the origin, the points that are nearer to a node at distance r than to the
-root fill a cap of the sphere, with an angle of about ``2 exp(-r / 2)``. A node ranks its
-ancestors first if it lies in their caps and in no other. So each child gets a cap inside
-its parent's, with an area in proportion to the size of its subtree.
+root fill a cap of the sphere, with an angle of about ``2 exp(-r / 2)``. A node ranks
+its ancestors first if it lies in their caps and in no other. So each child gets a cap
+inside its parent's, with an area in proportion to the size of its subtree.
 """
 
 import math
@@ -22,6 +22,7 @@ def start_layout(
     lineage: Lineage, n_dims: int, max_radius: float, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
     """Return each node's distance from the origin, (n,), and its direction, (n, d)."""
+    # A cap's area goes as its angle to the power of d - 1.
     shrinkage = (len(lineage) / lineage.sizes.double()).log() / (n_dims - 1)
     depths = torch.zeros_like(shrinkage)
     for nodes in _by_level(lineage):
@@ -49,11 +50,14 @@ def _nested_caps(
 
 
 def _wedges(lineage: Lineage) -> Tensor:
-    """Divide each node's arc among its children. In a plane, random ones would cross."""
-    sizes = lineage.sizes.double()
+    """Divide each node's arc among its children: in a plane, random caps collide."""
+    # Unlike lineage.sizes, these count a node under one parent only.
+    sizes = torch.ones_like(lineage.nodes, dtype=torch.float64)
+    for nodes in reversed(_by_level(lineage)):
+        sizes.index_add_(0, lineage.parents[nodes], sizes[nodes])
     sizes[0] = 0  # The root is no sibling of its children.
     totals = torch.zeros_like(sizes).index_add(0, lineage.parents, sizes)
-    middles = torch.empty_like(sizes)
+    middles = torch.empty_like(sizes)  # measured from the middle of the siblings
     middles[lineage.by_parent] = sizes[lineage.by_parent].cumsum(0)
     middles -= sizes / 2 + (totals.cumsum(0) - totals / 2)[lineage.parents]
 
