@@ -56,7 +56,7 @@ def read_header(data: Any) -> tuple[str, ...] | None:
 
 def _as_array(data: Any) -> np.ndarray:
     # Converted directly, these two would put some other value in a missing cell.
-    if hasattr(data, "to_pylist") and getattr(data, "null_count", 0):
+    if hasattr(data, "to_pylist") and getattr(data, "null_count", False):
         data = data.to_pylist()
     elif isinstance(data, np.ma.MaskedArray):
         data = data.tolist()
