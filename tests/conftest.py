@@ -28,3 +28,26 @@ def tree():
         ("cold", "sad"),
         ("cold", "cross"),
     ]
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """The folder of a two-layer BERT with random weights."""
+    from tiny_models import save_tiny_encoder
+
+    return save_tiny_encoder(tmp_path_factory.mktemp("bert"), "bert")
+
+
+@pytest.fixture(scope="session")
+def texts():
+    """Texts in which one word gives the label away, for labels of the `tree`."""
+    from tiny_models import make_texts
+
+    return make_texts()[0]
+
+
+@pytest.fixture(scope="session")
+def labels():
+    from tiny_models import make_texts
+
+    return make_texts()[1]

@@ -1,0 +1,220 @@
+"""The classifier whose head shares layers among related labels."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from scipy.special import expit
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
+
+from hypclf._inputs.groups import read_label_groups
+from hypclf._nn.heads import GroupedHead, Head
+from hypclf._nn.losses import GroupedLoss
+from hypclf._sklearn import Interval, StrOptions
+
+from .grouper import LabelGrouper, check_label_count
+from .lifecycle import seeded_clone, with_default_part
+from .parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
+from .prototypes import Prototypes
+from .text_classifier import TextClassifier
+
+
+@dataclass(eq=False, repr=False)
+class GroupedBertClassifier(TextClassifier):
+    __doc__ = f"""Fine-tune a transformer on labels that fall into groups.
+
+    The head is that of Grouped BERT [1]_: a shared layer, a layer for each group and
+    one for each label, with an output for every group and every label. The defaults
+    are the best settings that we know; `from_paper` has the published ones.
+
+    Parameters
+    ----------
+    label_groups : sequence of sequences, mapping, "valueeval" or None, default=None
+        The labels of each group. ``"valueeval"`` names the paper's five groups. With
+        None, ``grouper`` finds them.
+    grouper : LabelGrouper, default=None
+        It is cloned and fitted to the training labels. Its ``label_vectors`` may be
+        ``"encoder"``: the labels' descriptions or names, embedded by the encoder.
+        Single labels never occur together, so by default they are grouped by their
+        texts.
+    group_loss_weight : float, default=0.25
+        The weight of the groups' loss, beside 1 for the labels'.
+    loss : {{"cross_entropy", "reweighted"}}, default="cross_entropy"
+        TODO
+    skip_connection : bool, default=True
+        Whether a linear layer goes straight from the encoder to the labels, beside
+        the paper's head.
+{PARAMETERS_DOC}
+
+    Attributes
+    ----------
+    label_groups_ : list of list
+        The labels of each group: their names where they have names.
+{ATTRIBUTES_DOC}
+
+    References
+    ----------
+    .. [1] Mopidevi and Chenna, "Quintilian at SemEval-2023 Task 4: Grouped BERT for
+       Multi-Label classification", SemEval 2023.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hypclf import GroupedBertClassifier
+    >>> X = np.random.RandomState(0).normal(size=(400, 4))
+    >>> Y = X > 0
+    >>> clf = GroupedBertClassifier([[0, 1], [2, 3]], encoder="precomputed")
+    >>> clf.set_params(random_state=0).fit(X, Y).predict([[2, -2, -2, 2]])
+    array([[1, 0, 0, 1]])
+    """
+
+    label_groups: Any = None
+    _: KW_ONLY
+    grouper: LabelGrouper | None = None
+    group_loss_weight: float = 0.25
+    loss: str = "cross_entropy"
+    skip_connection: bool = True
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **TextClassifier._parameter_constraints,
+        "label_groups": "no_validation",
+        "grouper": [LabelGrouper, None],
+        "group_loss_weight": [Interval(Real, 0, None, closed="left")],
+        "loss": [StrOptions({"cross_entropy", "reweighted"})],
+        "skip_connection": ["boolean"],
+    }
+
+    @classmethod
+    def from_paper(cls, **overrides: Any) -> Self:
+        """Return an unfitted classifier with the published settings.
+
+        Parameters
+        ----------
+        **overrides
+            Parameters to set otherwise.
+
+        Returns
+        -------
+        GroupedBertClassifier
+            The paper's head alone, trained for 200 epochs on frozen BERT-base.
+        """
+        return cls(
+            grouper=LabelGrouper(group_size=4, label_vectors="encoder"),
+            group_loss_weight=4.0,
+            loss="cross_entropy",
+            skip_connection=False,
+            encoder="google-bert/bert-base-uncased",
+            n_trainable_layers=0,
+            pooling="cls",
+            head_init="random",
+            dropout=0.0,
+            max_epochs=200,
+            early_stopping=False,
+            learning_rate=1e-4,
+            head_learning_rate=None,
+            warmup_fraction=0.2,
+            lr_schedule="linear",
+            threshold=0.5,
+        ).set_params(**overrides)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. ``grouper__*`` works even while ``grouper`` is None.
+
+        Parameters
+        ----------
+        **params
+            The new values.
+
+        Returns
+        -------
+        self
+            The classifier.
+        """
+        params = with_default_part(self, params, "grouper", LabelGrouper)
+        return super().set_params(**params)
+
+    def predict_group_proba(self, X: Any) -> np.ndarray:
+        """Predict the probability that each text has a label of each group.
+
+        Parameters
+        ----------
+        X : sequence of str, table of str, or numeric matrix
+            The texts, in the form that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_groups)
+            In the order of `label_groups_`. For single-label y, the sum over the
+            group's classes. For multi-label y, the head's output for the group, or if
+            ``group_loss_weight`` is 0 the highest probability among its labels.
+        """
+        check_is_fitted(self)
+        multilabel = self._labels_.multilabel
+        if multilabel and self.group_loss_weight > 0:
+            return self._from_head(X, "group_logits", expit)
+        groups = np.array(self.module_.head.settings["groups"])
+        order = groups.argsort(kind="stable")
+        starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
+        combine = np.maximum if multilabel else np.add
+        return combine.reduceat(self.predict_proba(X)[:, order], starts, axis=1)
+
+    def _read_structure(self) -> np.ndarray | None:
+        if self.label_groups is not None:
+            return read_label_groups(self.label_groups, self._labels_)
+        check_label_count(len(self.classes_))
+        grouper = self.grouper or LabelGrouper()
+        grouper._validate_params()
+        if isinstance(grouper.label_vectors, Mapping):
+            self._in_label_order(grouper.label_vectors)
+        if not isinstance(grouper.label_vectors, str):
+            return None
+        if self._precomputed:
+            raise ValueError(
+                "label_vectors='encoder' embeds the labels' names, which "
+                "encoder='precomputed' cannot do. Pass vectors, None or label_groups."
+            )
+        if self._labels_.phrases(self.label_descriptions) is None:
+            self._labels_.require_names("label_vectors='encoder'")
+        return None
+
+    def _build(
+        self,
+        structure: np.ndarray | None,
+        prototypes: Prototypes,
+        positive_weights: torch.Tensor,
+        head_settings: dict[str, Any],
+    ) -> tuple[Head, nn.Module]:
+        groups = self._find_groups(prototypes) if structure is None else structure
+        labels = self.classes_ if self.label_names_ is None else self.label_names_
+        self.label_groups_ = [labels[groups == g].tolist() for g in np.unique(groups)]
+        head = GroupedHead(
+            groups=groups.tolist(), skip=bool(self.skip_connection), **head_settings
+        )
+        return head, GroupedLoss(positive_weights, head.groups, self.group_loss_weight)
+
+    def _find_groups(self, prototypes: Prototypes) -> np.ndarray:
+        grouper = seeded_clone(self.grouper or LabelGrouper(), prototypes.rng)
+        if isinstance(grouper.label_vectors, str):
+            grouper.set_params(label_vectors=prototypes.phrase_vectors)
+        elif grouper.label_vectors is None and not self._labels_.multilabel:
+            grouper.set_params(label_vectors=prototypes.vectors)
+        elif isinstance(grouper.label_vectors, Mapping):
+            grouper.set_params(
+                label_vectors=self._in_label_order(grouper.label_vectors)
+            )
+        return grouper.fit(prototypes.memberships).labels_
+
+    def _in_label_order(self, vectors: Mapping[Any, Any]) -> np.ndarray:
+        places = self._labels_.locate(vectors, "label_vectors")
+        at_place = dict(zip(places, vectors.values(), strict=True))
+        everyone = range(len(self.classes_))
+        if missing := [place for place in everyone if place not in at_place]:
+            raise ValueError(
+                f"label_vectors has no vector for {self._labels_.show_labels(np.array(missing))}. "
+                "Give one for every label."
+            )
+        return np.array([at_place[place] for place in everyone])

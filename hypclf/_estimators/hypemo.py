@@ -1,0 +1,258 @@
+"""The classifier that knows where its labels stand in a hierarchy."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+import torch
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
+
+from hypclf._labels.hierarchy import LabelHierarchy
+from hypclf._labels.induce import flat_hierarchy, induce_hierarchy
+from hypclf._labels.lookup import ancestor_matrix, locate
+from hypclf._nn.midpoint import midpoint
+from hypclf._nn.heads import Head, ProjectingHead
+from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss, HierarchicalLoss
+from hypclf._sklearn import StrOptions
+
+from .embedder import PoincareLabelEmbedder
+from .lifecycle import seeded_clone, with_default_part
+from .parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
+from .prototypes import Prototypes
+from .text_classifier import TextClassifier
+
+
+@dataclass(eq=False, repr=False)
+class HypEmoClassifier(TextClassifier):
+    __doc__ = f"""Fine-tune a transformer on labels that form a hierarchy.
+
+    The labels are embedded in the Poincaré ball, as in HypEmo [1]_, and the loss uses
+    their places there. The defaults are the best settings that we know;
+    `from_paper` has the published ones.
+
+    Parameters
+    ----------
+    hierarchy : LabelHierarchy, anything that it takes, "auto" or None, default="auto"
+        How the labels are related. ``"auto"`` learns a tree from the training texts,
+        and None puts every label under one root.
+    embedder : PoincareLabelEmbedder or FrozenEstimator, default=None
+        It is cloned and fitted to the hierarchy. A ``FrozenEstimator`` around a fitted
+        one is used as it is, and with ``hierarchy="auto"`` brings its own hierarchy.
+    loss : {{"hierarchical", "hypemo", "euclidean", "cross_entropy"}}, \
+default="hierarchical"
+        ``"hierarchical"`` adds to cross-entropy a cost for probability that lies far
+        from the right label. ``"hypemo"`` is the paper's Eq. 7, ``"euclidean"`` its
+        LabelEmb baseline, and ``"cross_entropy"`` its plain one.
+{PARAMETERS_DOC}
+
+    Attributes
+    ----------
+    hierarchy_ : LabelHierarchy
+        The hierarchy, as given or learned.
+    embedder_ : PoincareLabelEmbedder
+        The fitted embedder.
+{ATTRIBUTES_DOC}
+
+    References
+    ----------
+    .. [1] Chen, Hung, Hsu and Ku, "Label-Aware Hyperbolic Embeddings for Fine-grained
+       Emotion Classification", ACL 2023.
+
+    Examples
+    --------
+    >>> from hypclf import HypEmoClassifier
+    >>> edges = [("joy", "proud"), ("joy", "glad"), ("fear", "afraid")]
+    >>> X = [[1, 0, 0], [0, 1, 0], [0, 0, 1]] * 10
+    >>> y = ["proud", "glad", "afraid"] * 10
+    >>> clf = HypEmoClassifier(edges, encoder="precomputed", random_state=0).fit(X, y)
+    >>> clf.predict([[0, 0, 1]]).tolist()
+    ['afraid']
+    """
+
+    hierarchy: Any = "auto"
+    _: KW_ONLY
+    embedder: PoincareLabelEmbedder | FrozenEstimator | None = None
+    loss: str = "hierarchical"
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **TextClassifier._parameter_constraints,
+        "hierarchy": "no_validation",
+        "embedder": [PoincareLabelEmbedder, FrozenEstimator, None],
+        "loss": [StrOptions({"hierarchical", "hypemo", "euclidean", "cross_entropy"})],
+    }
+
+    @classmethod
+    def from_paper(cls, **overrides: Any) -> Self:
+        """Return an unfitted classifier with the published settings.
+
+        Parameters
+        ----------
+        **overrides
+            Parameters to set otherwise. The paper's ``hierarchy`` depends on the data
+            set, so pass one.
+
+        Returns
+        -------
+        HypEmoClassifier
+            RoBERTa-base, trained with Eq. 7 at a constant rate of 1e-5.
+        """
+        return cls(
+            embedder=PoincareLabelEmbedder(n_components=100, learning_rate=0.01),
+            loss="hypemo",
+            encoder="FacebookAI/roberta-base",
+            pooling="cls",
+            head_init="random",
+            max_epochs=20,
+            early_stopping=True,
+            batch_size=16,
+            learning_rate=1e-5,
+            head_learning_rate=None,
+            layer_decay=1.0,
+            weight_decay=0.01,
+            warmup_fraction=0.0,
+            lr_schedule="constant",
+            max_length=200,
+        ).set_params(**overrides)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. ``embedder__*`` works even while ``embedder`` is None.
+
+        Parameters
+        ----------
+        **params
+            The new values.
+
+        Returns
+        -------
+        self
+            The classifier.
+        """
+        params = with_default_part(self, params, "embedder", PoincareLabelEmbedder)
+        return super().set_params(**params)
+
+    def project(self, X: Any) -> np.ndarray:
+        """Place each text in the ball, among the points of `embedder_`.
+
+        Parameters
+        ----------
+        X : sequence of str, table of str, or numeric matrix
+            The texts, in the form that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            With ``loss="hypemo"``, the point that the head learned to give. Otherwise,
+            the midpoint of the labels' points, weighted by their probabilities.
+        """
+        check_is_fitted(self)
+        head = self.module_.head
+        if isinstance(head, ProjectingHead) and head.hyperbolic:
+            return self._from_head(X, "points").astype(np.float64)
+        weights = torch.from_numpy(self.predict_proba(X)).double()
+        return midpoint(weights, self._label_points()).numpy()
+
+    def predict_node_proba(self, X: Any) -> np.ndarray:
+        """Predict the probability of every node, inner ones included.
+
+        Parameters
+        ----------
+        X : sequence of str, table of str, or numeric matrix
+            The texts, in the form that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_nodes)
+            For each of ``hierarchy_.nodes``, the probability of that node or one below
+            it. Multi-label probabilities are combined as if they were independent.
+        """
+        proba = self.predict_proba(X)
+        above = ancestor_matrix(self.hierarchy_)
+        covered = (above + scipy.sparse.eye_array(above.shape[0]))[self._label_nodes()]
+        if not self._labels_.multilabel:
+            return (proba @ covered).clip(max=1)
+        with np.errstate(divide="ignore"):
+            return -np.expm1(np.log1p(-proba) @ covered)
+
+    def _read_structure(self) -> LabelHierarchy | None:
+        if self.loss == "euclidean":
+            if self._precomputed:
+                raise ValueError(
+                    "loss='euclidean' embeds the labels' names, which "
+                    "encoder='precomputed' cannot do. Choose another loss or encoder."
+                )
+            if self._labels_.phrases(self.label_descriptions) is None:
+                self._labels_.require_names("loss='euclidean'")
+
+        frozen = self._frozen_embedder()
+        if frozen is None and self.embedder is not None:
+            self.embedder._validate_params()
+        auto = isinstance(self.hierarchy, str) and self.hierarchy == "auto"
+        if auto and frozen is None:
+            return None
+        if self.hierarchy is None:
+            hierarchy = flat_hierarchy(self._labels_.display_names)
+        else:
+            hierarchy = (
+                frozen.hierarchy_ if frozen and auto else LabelHierarchy(self.hierarchy)
+            )
+            names = self._labels_.require_names("the hierarchy")
+            locate(hierarchy, names)
+        if frozen is not None:
+            locate(frozen.hierarchy_, self._labels_.display_names)
+        return hierarchy
+
+    def _frozen_embedder(self) -> PoincareLabelEmbedder | None:
+        if not isinstance(self.embedder, FrozenEstimator):
+            return None
+        inner = self.embedder.estimator
+        if not isinstance(inner, PoincareLabelEmbedder):
+            raise TypeError(
+                f"embedder is a FrozenEstimator around a {type(inner).__name__}. "
+                "Expected one around a fitted PoincareLabelEmbedder."
+            )
+        check_is_fitted(inner)
+        return inner
+
+    def _build(
+        self,
+        structure: LabelHierarchy | None,
+        prototypes: Prototypes,
+        positive_weights: torch.Tensor,
+        head_settings: dict[str, Any],
+    ) -> tuple[Head, nn.Module]:
+        self.hierarchy_ = structure or induce_hierarchy(
+            self._labels_.display_names, prototypes.vectors
+        )
+        self.embedder_ = self._frozen_embedder() or seeded_clone(
+            self.embedder or PoincareLabelEmbedder(), prototypes.rng
+        ).fit(self.hierarchy_)
+
+        if self.loss == "cross_entropy":
+            return Head(**head_settings), CrossEntropy(positive_weights)
+        if self.loss == "hierarchical":
+            loss = HierarchicalLoss(positive_weights, self._label_points(), 1.0)
+            return Head(**head_settings), loss
+        hyperbolic = self.loss == "hypemo"
+        points = (
+            self._label_points()
+            if hyperbolic
+            else torch.tensor(prototypes.phrase_vectors)
+        )
+        return (
+            ProjectingHead(
+                n_components=points.shape[1], hyperbolic=hyperbolic, **head_settings
+            ),
+            DistanceWeightedLoss(
+                positive_weights, points.float(), hyperbolic=hyperbolic
+            ),
+        )
+
+    def _label_nodes(self) -> np.ndarray:
+        return locate(self.hierarchy_, self._labels_.display_names)
+
+    def _label_points(self) -> torch.Tensor:
+        rows = locate(self.embedder_.hierarchy_, self._labels_.display_names)
+        return torch.tensor(self.embedder_.embedding_[rows])

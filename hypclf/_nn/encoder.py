@@ -1,0 +1,193 @@
+"""A transformer that turns each text into one vector."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface
+
+from .layers import ActiveRows, use_quick_layers
+from .packing import (
+    TokenBatch,
+    has_flash_attention,
+    packed_attention,
+    split_into_blocks,
+)
+from .pretrained import load_pretrained, rebuild
+from .tokens import Tokenizer
+
+# The models whose tokens meet in attention alone, and which take explicit positions.
+# Each is tested against its own padded forward pass.
+PACKED_MODELS = frozenset(
+    {
+        "BertModel",
+        "DistilBertModel",
+        "ElectraModel",
+        "ModernBertModel",
+        "RobertaModel",
+        "XLMRobertaModel",
+    }
+)
+_PACKED_ATTENTION = "hypclf_packed"
+# The padded cells that cost about as much as running one more block.
+_PADDING_IN_CPU_MODEL, _PADDING_IN_CPU_ATTENTION, _PADDING_ON_GPU = 64, 256, 4096
+
+
+class Encoder(nn.Module):
+    """A pretrained model with its tokenizer and its pooling.
+
+    Models in ``PACKED_MODELS`` run on all the texts of a batch laid end to end, so
+    their linear layers see no padding. Any other runs as usual, on padded blocks.
+    """
+
+    def __init__(
+        self, model: Any, tokenizer: Tokenizer, pooling: str, takes_types: bool
+    ) -> None:
+        super().__init__()
+        self.model = model
+        self.tokenizer = tokenizer
+        self.pooling = pooling
+        self.takes_types = takes_types
+        self.packed = _can_pack(model)
+        if self.packed:
+            AttentionInterface.register(_PACKED_ATTENTION, packed_attention)
+            model.set_attn_implementation(_PACKED_ATTENTION)
+            use_quick_layers(model)
+
+    @classmethod
+    def from_pretrained(cls, name: str, *, pooling: str, max_length: int) -> Self:
+        """Load the encoder, lowering ``max_length`` to the most that it can take."""
+        model, source = load_pretrained(name)
+        limits = [max_length, source.model_max_length]
+        if (n_positions := getattr(model.config, "max_position_embeddings", 0)) > 0:
+            limits.append(n_positions - _first_position(model))
+        tokenizer = Tokenizer(source.backend_tokenizer.to_str(), min(limits))
+        takes_types = "token_type_ids" in source.model_input_names and (
+            getattr(model.config, "type_vocab_size", 0) > 1
+        )
+        return cls(model, tokenizer, pooling, takes_types).eval()
+
+    def to_spec(self) -> dict[str, Any]:
+        """Return all but the weights, as JSON values."""
+        config = json.loads(self.model.config.to_json_string(use_diff=False))
+        config.pop("_name_or_path", None)
+        return {
+            "config": config,
+            "tokenizer": self.tokenizer.definition,
+            "max_length": self.tokenizer.max_length,
+            "pooling": self.pooling,
+            "takes_types": self.takes_types,
+        }
+
+    @classmethod
+    def from_spec(cls, spec: dict[str, Any], n_weights: int) -> Self:
+        """Build the encoder that ``to_spec`` described, with no weights yet."""
+        tokenizer = Tokenizer(spec["tokenizer"], spec["max_length"])
+        model = rebuild(spec["config"], n_weights)
+        return cls(model, tokenizer, spec["pooling"], spec["takes_types"])
+
+    @property
+    def width(self) -> int:
+        """The length of a text's vector."""
+        return self.model.config.hidden_size
+
+    @property
+    def layers(self) -> list[nn.Module]:
+        """The transformer layers from the bottom up; none where they share weights."""
+        depth = self.model.config.num_hidden_layers
+        stacks = (m for m in self.model.modules() if isinstance(m, nn.ModuleList))
+        return next((list(stack) for stack in stacks if len(stack) == depth), [])
+
+    def train_only_top(self, n_layers: int) -> None:
+        """Freeze the embeddings, and every layer below the top ``n_layers``."""
+        layers = self.layers
+        if n_layers > len(layers):
+            raise ValueError(
+                f"n_trainable_layers={n_layers}, but the encoder has {len(layers)} "
+                "separate layers. Pass None to train the whole encoder."
+            )
+        self.requires_grad_(False)
+        for layer in layers[len(layers) - n_layers :]:
+            layer.requires_grad_(True)
+
+    @contextmanager
+    def training_on(self, tokens: Tensor) -> Iterator[None]:
+        """Train the embeddings of these tokens alone, until the block ends."""
+        table = self.model.get_input_embeddings() if self.packed else None
+        if table is None or not table.weight.requires_grad:
+            yield
+            return
+        active = ActiveRows(table, tokens.to(table.weight.device).long().unique())
+        self.model.set_input_embeddings(active)
+        try:
+            yield
+        finally:
+            self.model.set_input_embeddings(active.merge())
+
+    def uses_flash_attention(self, device: torch.device, dtype: torch.dtype) -> bool:
+        """Say whether the forward pass depends on the batch's shapes alone."""
+        config = self.model.config
+        return self.packed and has_flash_attention(
+            device, dtype, config.hidden_size // config.num_attention_heads
+        )
+
+    def forward(self, batch: TokenBatch, dtype: torch.dtype = torch.float32) -> Tensor:
+        """Return (n_texts, width) in float32, with the products done in ``dtype``."""
+        with torch.autocast(
+            batch.ids.device.type,
+            dtype,
+            enabled=dtype != torch.float32,
+            cache_enabled=False,
+        ):
+            states = self._packed(batch, dtype) if self.packed else self._padded(batch)
+        states = states.float()  # (n_tokens, width)
+        if self.pooling == "cls":
+            return states.index_select(0, batch.offsets[: batch.n_texts])
+        sums = states.new_zeros(len(batch.lengths), states.shape[1])
+        means = sums.index_add(0, batch.owners, states) / batch.offsets.diff()[:, None]
+        return means[: batch.n_texts]
+
+    def _packed(self, batch: TokenBatch, dtype: torch.dtype) -> Tensor:
+        blocks = None
+        if not self.uses_flash_attention(batch.ids.device, dtype):
+            padding = _PADDING_IN_CPU_ATTENTION if batch.ids.is_cpu else _PADDING_ON_GPU
+            blocks = split_into_blocks(batch, padding)
+        output = self.model(
+            **self._inputs(batch.ids[None], batch.types[None]),
+            position_ids=batch.positions[None] + _first_position(self.model),
+            packed_batch=batch,
+            packed_blocks=blocks,
+        )
+        return output.last_hidden_state.squeeze(0)
+
+    def _padded(self, batch: TokenBatch) -> Tensor:
+        padding = _PADDING_IN_CPU_MODEL if batch.ids.is_cpu else _PADDING_ON_GPU
+        pad_id = getattr(self.model.config, "pad_token_id", None) or 0
+        states = []
+        for tokens, mask, cells in split_into_blocks(batch, padding):
+            ids = batch.ids[tokens].where(mask, pad_id)
+            output = self.model(
+                **self._inputs(ids, batch.types[tokens]), attention_mask=mask.long()
+            )
+            states.append(output.last_hidden_state.flatten(0, 1).index_select(0, cells))
+        return torch.cat(states)
+
+    def _inputs(self, ids: Tensor, types: Tensor) -> dict[str, Any]:
+        segments = {"token_type_ids": types} if self.takes_types else {}
+        return {"input_ids": ids, "return_dict": True, **segments}
+
+
+def _can_pack(model: Any) -> bool:
+    return (
+        type(model).__name__ in PACKED_MODELS
+        and type(model).__module__.startswith("transformers.")
+        and not getattr(model.config, "is_decoder", False)
+    )
+
+
+def _first_position(model: Any) -> int:
+    """Return 0, or for RoBERTa and its kin the position after the padding id."""
+    return getattr(getattr(model, "embeddings", None), "padding_idx", -1) + 1

@@ -1,0 +1,139 @@
+"""The layers that turn a text's vector into scores for the labels."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from . import ball
+
+Outputs = dict[str, Tensor]
+
+# The widths of the Grouped BERT paper's head.
+SHARED_UNITS, GROUP_UNITS, LABEL_UNITS = 512, 64, 32
+# In float32, expmap0 loses its radial gradient beyond about this norm.
+_MAX_TANGENT_NORM = 3.0
+
+
+class Head(nn.Module):
+    """A linear layer, which the other heads extend.
+
+    ``scaling`` is ``"rows"`` to centre the features and give each row a root mean
+    square of 1, ``"overall"`` to centre them and divide by one number, or ``"none"``.
+    One learning rate then suits any encoder and any precomputed features.
+    """
+
+    center: Tensor
+    spread: Tensor
+
+    def __init__(
+        self, n_features: int, n_labels: int, dropout: float, scaling: str, **more: Any
+    ) -> None:
+        super().__init__()
+        self.settings = dict(
+            n_features=n_features,
+            n_labels=n_labels,
+            dropout=dropout,
+            scaling=scaling,
+            **more,
+        )
+        self.scaling = scaling
+        self.register_buffer("center", torch.zeros(n_features))
+        self.register_buffer("spread", torch.ones(()))
+        self.dropout = nn.Dropout(dropout)
+        self.linear: nn.Linear | None = nn.Linear(n_features, n_labels)
+
+    def start_from(self, weight: Tensor, bias: Tensor) -> None:
+        """Replace the random linear layer by one that already tells labels apart."""
+        if self.linear is not None:
+            self.linear.load_state_dict({"weight": weight, "bias": bias})
+
+    def forward(self, features: Tensor) -> Outputs:
+        """Return ``"logits"``, (n_texts, n_labels), with whatever the loss needs."""
+        features = (features - self.center) / self.spread
+        if self.scaling == "rows":
+            features = nn.functional.normalize(features) * math.sqrt(len(self.center))
+        return self.score(self.dropout(features))
+
+    def score(self, features: Tensor) -> Outputs:
+        """Score features that are already scaled."""
+        assert self.linear is not None
+        return {"logits": self.linear(features)}
+
+
+class ProjectingHead(Head):
+    """HypEmo's head: logits, and a point in the ball or in the labels' own space."""
+
+    def __init__(self, *, n_components: int, hyperbolic: bool, **common: Any) -> None:
+        super().__init__(**common, n_components=n_components, hyperbolic=hyperbolic)
+        self.hyperbolic = hyperbolic
+        self.projection = nn.Linear(common["n_features"], n_components)
+
+    def score(self, features: Tensor) -> Outputs:
+        """Add ``"points"``, (n_texts, n_components)."""
+        points = self.projection(features)
+        if self.hyperbolic:  # Eq. 1, after a smooth clip of the tangent vector
+            norms = points.norm(dim=1, keepdim=True) / _MAX_TANGENT_NORM
+            points = ball.expmap0(points * torch.rsqrt(1 + norms**2))
+        return {**super().score(features), "points": points}
+
+
+class GroupedHead(Head):
+    """Grouped BERT's head: a shared layer, one for each group, one for each label.
+
+    With ``skip``, the tree only corrects a linear layer, so that no label depends on
+    what its group's narrow layer lets through.
+    """
+
+    groups: Tensor
+
+    def __init__(self, *, groups: list[int], skip: bool, **common: Any) -> None:
+        super().__init__(**common, groups=groups, skip=skip)
+        n_labels, n_groups = len(groups), max(groups) + 1
+        self.register_buffer("groups", torch.tensor(groups), persistent=False)
+        self.shared = nn.Linear(common["n_features"], SHARED_UNITS)
+        self.group_hidden = nn.Linear(SHARED_UNITS, n_groups * GROUP_UNITS)
+        self.group_output = _SideBySide(n_groups, GROUP_UNITS, 1)
+        self.label_hidden = _SideBySide(n_labels, GROUP_UNITS, LABEL_UNITS)
+        self.label_output = _SideBySide(n_labels, LABEL_UNITS, 1)
+        if skip:
+            nn.init.zeros_(self.label_output.weight)
+            nn.init.zeros_(self.label_output.bias)
+        else:
+            self.linear = None
+
+    def score(self, features: Tensor) -> Outputs:
+        """Add ``"group_logits"``, (n_texts, n_groups)."""
+        hidden = self.group_hidden(self.shared(features).relu()).relu()
+        by_group = hidden.unflatten(1, (-1, GROUP_UNITS)).transpose(0, 1)
+        by_label = self.label_hidden(by_group.index_select(0, self.groups)).relu()
+        logits = self.label_output(by_label).squeeze(2).T
+        if self.linear is not None:
+            logits = logits + self.linear(features)
+        return {
+            "logits": logits,
+            "group_logits": self.group_output(by_group).squeeze(2).T,
+        }
+
+
+class _SideBySide(nn.Module):
+    """Many linear layers in one product: (n_layers, n_texts, n_in) to (..., n_out)."""
+
+    def __init__(self, n_layers: int, n_in: int, n_out: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(n_layers, n_in, n_out))
+        self.bias = nn.Parameter(torch.empty(n_layers, 1, n_out))
+        for parameter in self.parameters():  # as nn.Linear starts
+            nn.init.uniform_(parameter, -(n_in**-0.5), n_in**-0.5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, x, self.weight)
+
+
+# Saved models name their head by these keys.
+HEADS: dict[str, type[Head]] = {
+    "linear": Head,
+    "projecting": ProjectingHead,
+    "grouped": GroupedHead,
+}

@@ -1,0 +1,118 @@
+"""Transformers' models, read from the Hub or a folder, or rebuilt from plain data."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub.errors import (
+    HFValidationError,
+    LocalEntryNotFoundError,
+    RepositoryNotFoundError,
+)
+from transformers.utils import logging
+
+
+def load_pretrained(name: str) -> tuple[Any, Any]:
+    """Return the model and the tokenizer of ``name``. No code of theirs is run."""
+    try:
+        with _quietly():
+            config = transformers.AutoConfig.from_pretrained(
+                name, trust_remote_code=False
+            )
+            if config.is_encoder_decoder:
+                raise ValueError("It is an encoder-decoder model; choose an encoder.")
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
+                name, config=config, trust_remote_code=False
+            )
+            model, report = transformers.AutoModel.from_pretrained(
+                name,
+                config=config,
+                dtype=torch.float32,
+                trust_remote_code=False,
+                output_loading_info=True,
+            )
+    except (OSError, ValueError) as error:
+        reason = _explain(name, error)
+        raise ValueError(f"Cannot load encoder={name!r}. {reason}") from error
+
+    # transformers fills missing weights with random ones, and makes up a tokenizer.
+    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        raise ValueError(
+            f"encoder={name!r} lacks {len(missing)} of its weights, such as "
+            f"{missing[0]!r}. Its files are incomplete, or belong to another model."
+        )
+    if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise ValueError(
+            f"encoder={name!r} has no tokenizer.json, nor files that convert to one. "
+            "Save its tokenizer beside the weights with tokenizer.save_pretrained."
+        )
+    return _without_pooler(model), tokenizer
+
+
+def rebuild(settings: dict[str, Any], n_weights: int) -> Any:
+    """Return a model of this configuration, whose weights are yet to be loaded."""
+    # The file may be a stranger's, and these keys can name kernels to download.
+    settings = {
+        key: value
+        for key, value in settings.items()
+        if not key.startswith("_") and not key.endswith("_implementation")
+    }
+    for key in ("num_hidden_layers", "n_layers", "num_labels"):
+        if settings.get(key, 0) > n_weights:
+            raise ValueError(f"The encoder's {key} does not match its weights.")
+    with _quietly():
+        config = transformers.AutoConfig.for_model(**settings)
+        model = transformers.AutoModel.from_config(
+            config, dtype=torch.float32, trust_remote_code=False
+        )
+    return _without_pooler(model)
+
+
+def _without_pooler(model: Any) -> Any:
+    if "add_pooling_layer" in inspect.signature(type(model)).parameters:
+        model.pooler = None
+    return model
+
+
+def _explain(name: str, error: BaseException) -> str:
+    if "trust_remote_code" in str(error):
+        return (
+            "It needs code from its repository, which hypclf never runs. If you trust "
+            "that code, import it yourself and register its classes with "
+            "AutoConfig.register and AutoModel.register."
+        )
+    if Path(name).exists():
+        return str(error)
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, RepositoryNotFoundError | HFValidationError):
+            return (
+                "There is no such folder, and no such public model on the Hugging Face "
+                "Hub. Check the spelling, or log in if the model is private."
+            )
+        if isinstance(cause, LocalEntryNotFoundError):
+            return (
+                "It is neither a folder nor in the model cache, and the Hugging Face "
+                "Hub cannot be reached. Check the network, or pass a local folder."
+            )
+        cause = cause.__cause__ or cause.__context__
+    return str(error)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Hide the loading bar, and the report on the unused language-model head."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    hook = logging.set_tqdm_hook(
+        lambda factory, args, kwargs: factory(*args, **{**kwargs, "disable": True})
+    )
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)

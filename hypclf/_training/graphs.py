@@ -1,0 +1,68 @@
+"""Forward and backward passes replayed as CUDA graphs.
+
+On short texts a GPU finishes each kernel before Python has launched the next. A graph
+launches all the kernels of a pass at once.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from hypclf._nn.packing import TokenBatch, length_bound
+
+from .batches import Part, tensors_in
+
+
+class _Recording(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    inputs: Part
+    outputs: tuple[Tensor, ...]
+
+
+class GraphedPass:
+    """Call ``run_pass`` through one graph for each shape of input.
+
+    The pass must depend on its tensors' shapes alone, add to gradients that stay at
+    the same addresses, and return detached tensors. The graphs share their memory.
+    """
+
+    def __init__(
+        self, run_pass: Callable[[Part], tuple[Tensor, ...]], device: torch.device
+    ) -> None:
+        self._run_pass = run_pass
+        self._device = device
+        self._stream = torch.cuda.Stream(device)
+        self._pool = torch.cuda.graph_pool_handle()
+        self._recordings: dict[Any, _Recording | None] = {}
+
+    def __call__(self, part: Part) -> tuple[Tensor, ...]:
+        assert isinstance(part.inputs, TokenBatch)
+        key = length_bound(part.inputs), *(x.shape for x in tensors_in(part))
+        with torch.cuda.device(self._device):
+            if key not in self._recordings:
+                self._recordings[key] = None
+                return self._warm_up(part)
+            recording = self._recordings[key] or self._record(part)
+            self._recordings[key] = recording
+            for slot, x in zip(
+                tensors_in(recording.inputs), tensors_in(part), strict=True
+            ):
+                slot.copy_(x)
+            recording.graph.replay()
+            return tuple(output.clone() for output in recording.outputs)
+
+    def _warm_up(self, part: Part) -> tuple[Tensor, ...]:
+        """Run the pass as usual, so that libraries set up outside any recording."""
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            outputs = self._run_pass(part)
+        torch.cuda.current_stream().wait_stream(self._stream)
+        return outputs
+
+    def _record(self, part: Part) -> _Recording:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
+            outputs = self._run_pass(part)
+        return _Recording(graph, part, outputs)
