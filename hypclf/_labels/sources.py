@@ -142,6 +142,11 @@ def _from_rows(rows: Iterable[Any]) -> Iterator[Pair]:
             yield None, child
         elif parent is not None:
             yield None, parent
+    if not parents:
+        raise ValueError(
+            "The hierarchy is empty: no row has both a parent and a child. Give at "
+            "least one such pair."
+        )
     # A table that means an empty parent as "top level" says so for all its roots.
     lone = without_parent - parents - children
     if lone and parents - children - without_parent:

@@ -123,6 +123,8 @@ def test_is_immutable_and_pickles_as_its_edges(tree):
     ("source", "message"),
     [
         ([], "empty"),
+        ({}, "empty"),
+        ([("a", None), ("b", None)], "no row has both"),
         ("taxonomy.csv", "'parrott'.*read it with pandas"),
         (None, "must be .parent, child. pairs"),
         (["ab", "cd"], "Row 0.*'ab'"),
