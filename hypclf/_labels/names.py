@@ -17,7 +17,9 @@ MAX_COMPARISONS = 200_000  # about a second of difflib
 
 def as_name(value: Any) -> str:
     """Spell a label as a node name, so that 3, 3.0 and "3" agree."""
-    if isinstance(value, str | bool | np.bool_):
+    if isinstance(value, str):
+        return str.__str__(value)  # the text itself, even for a member of an Enum
+    if isinstance(value, bool | np.bool_):
         return str(value)
     if isinstance(value, Integral):
         return str(int(value))
