@@ -18,7 +18,7 @@ from hypclf._state import PlainState, from_plain, to_plain
 from hypclf._state.format import ESTIMATORS, check_version, class_name
 
 FORMAT_KEY = "hypclf_format"
-# A file must not choose these: a cache or a checkpoint is read back with pickle.
+# These belong to one machine, and a stranger's file must not choose where we write.
 LOCAL_FOLDERS = ("memory", "checkpoint_dir")
 # These hold code, and no prediction depends on them.
 TRAINING_HOOKS = (
@@ -90,7 +90,8 @@ def save(estimator: Any, path: str | os.PathLike) -> None:
     if left_out:
         warnings.warn(
             f"Saved without {', '.join(left_out)}: the file holds no code and names no "
-            "cache. The model predicts the same; set them again before you refit it.",
+            "folder to write in. The model predicts the same. To refit it with these "
+            "settings, set them again.",
             stacklevel=2,
         )
 
@@ -122,10 +123,11 @@ def load(path: str | os.PathLike) -> Any:
     state = _read(Path(path).expanduser())
     try:
         estimator = from_plain(state)
-    except ImportError:
+    except (ImportError, KeyboardInterrupt, SystemExit):
         raise
-    except Exception as error:
-        # A crafted file can make NumPy, pandas or transformers raise almost anything.
+    except BaseException as error:
+        # A crafted file can make NumPy, pandas or transformers raise almost anything,
+        # and tokenizers panic, which is not an Exception.
         raise ValueError(
             f"{path} does not describe a valid model ({type(error).__name__}: {error})."
         ) from error

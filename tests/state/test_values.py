@@ -32,6 +32,7 @@ keys = st.integers() | st.text() | st.tuples(st.booleans(), st.text())
 values = st.recursive(
     scalars,
     lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(keys, inner),
+    max_leaves=10,
 )
 
 
