@@ -19,9 +19,10 @@ def refresh_negatives(
     own index fills the empty places.
     """
     k = negatives.shape[1]
+    inmost_first = points.norm(dim=1).argsort(stable=True)
     found = []
     for nodes in lineage.nodes.split(1 + _CHUNK_VALUES // (k * points.shape[1])):
-        candidates = _candidates(nodes, negatives, lineage, generator).sort().values
+        candidates = _candidates(nodes, negatives, inmost_first, lineage, generator)
         anchors = nodes[:, None]
         unfit = lineage.descends(anchors, candidates) | (candidates == anchors)
         unfit[:, 1:] |= candidates[:, 1:] == candidates[:, :-1]
@@ -33,9 +34,13 @@ def refresh_negatives(
 
 
 def _candidates(
-    nodes: Tensor, negatives: Tensor, lineage: Lineage, generator: torch.Generator
+    nodes: Tensor,
+    negatives: Tensor,
+    inmost_first: Tensor,
+    lineage: Lineage,
+    generator: torch.Generator,
 ) -> Tensor:
-    """List the nodes that are likely to be near each of `nodes`: (m,) -> (m, 7 k)."""
+    """List, in order, nodes that may be near each of `nodes`: (m,) -> (m, 7 k)."""
     current, parents = negatives[nodes], lineage.parents[nodes]
     n_nodes, k = negatives.shape
     draws = torch.empty_like(current, dtype=torch.float64).uniform_(generator=generator)
@@ -46,6 +51,7 @@ def _candidates(
         lineage.parents[current],
         lineage.pick_children(parents[:, None], draws),
         lineage.pick_children(nodes[:, None], draws),
-        (draws * n_nodes).long(),
+        # Any node, but mostly those near the origin, which are near to many.
+        inmost_first[(n_nodes**draws).long()],
     ]
-    return torch.cat(groups, dim=1)
+    return torch.cat(groups, dim=1).sort().values
