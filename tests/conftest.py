@@ -1,7 +1,10 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import settings
+
+import hypclf
 
 settings.register_profile(
     "quick", max_examples=25, derandomize=True, deadline=None, database=None
@@ -51,3 +54,23 @@ def labels():
     from tiny_models import make_texts
 
     return make_texts()[1]
+
+
+@pytest.fixture(params=["HypEmoClassifier", "GroupedBertClassifier"])
+def classifier(request, tiny_encoder):
+    """Each classifier in turn, unfitted, with settings that learn the `texts`."""
+    return getattr(hypclf, request.param)(
+        encoder=tiny_encoder,
+        max_epochs=4,
+        batch_size=16,
+        learning_rate=1e-2,
+        device="cpu",
+        random_state=0,
+    )
+
+
+@pytest.fixture(scope="session")
+def indicator(texts):
+    """A multi-label y for the `texts`: which of five words each one holds."""
+    words = ["cross", "glad", "proud", "sad", "so"]
+    return pd.DataFrame({w: [int(w in text.split()) for text in texts] for w in words})

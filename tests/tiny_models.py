@@ -39,7 +39,9 @@ def save_tiny_encoder(folder, model_type, **overrides):
     config = transformers.AutoConfig.for_model(model_type, **settings | overrides)
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
-        transformers.AutoModel.from_config(config).save_pretrained(folder)
+        model = transformers.AutoModel.from_config(config)
+    model.get_input_embeddings().weight.data *= 3  # Words outweigh their positions.
+    model.save_pretrained(folder)
 
     ids = {word: index for index, word in enumerate(VOCABULARY)}
     backend = Tokenizer(models.WordLevel(ids, unk_token="[UNK]"))

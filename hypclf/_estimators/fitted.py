@@ -166,7 +166,10 @@ class FittedTextClassifier(
 
     def _vectorizer(self, encoder: Encoder, device: torch.device) -> Vectorizer:
         """Return the encoder as it predicts, with the cache that ``fit`` made for it."""
-        dtype = resolve_precision(self.inference_precision, device)
+        precision = self.inference_precision
+        if precision == "float16" and device.type == "cpu":  # Its GPU is absent.
+            precision = "float32"
+        dtype = resolve_precision(precision, device)
         root, cache = self._cache_root(), None
         if root and self._fingerprint_ and (root / self._fingerprint_).is_dir():
             cache = root / self._fingerprint_ / str(dtype)

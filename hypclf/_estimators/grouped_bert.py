@@ -11,7 +11,7 @@ from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from hypclf._inputs.groups import read_label_groups
+from hypclf._inputs.groups import read_label_groups, read_label_vectors
 from hypclf._nn.heads import GroupedHead, Head
 from hypclf._nn.losses import GroupedLoss
 from hypclf._sklearn import Interval, StrOptions
@@ -165,20 +165,18 @@ class GroupedBertClassifier(TextClassifier):
     def _read_structure(self) -> np.ndarray | None:
         if self.label_groups is not None:
             return read_label_groups(self.label_groups, self._labels_)
-        check_label_count(len(self.classes_))
-        grouper = self.grouper or LabelGrouper()
+        grouper, n_labels = self.grouper or LabelGrouper(), len(self.classes_)
         grouper._validate_params()
-        if isinstance(grouper.label_vectors, Mapping):
-            self._in_label_order(grouper.label_vectors)
-        if not isinstance(grouper.label_vectors, str):
-            return None
-        if self._precomputed:
+        check_label_count(n_labels)
+        if (grouper.n_groups or 0) > n_labels:
             raise ValueError(
-                "label_vectors='encoder' embeds the labels' names, which "
-                "encoder='precomputed' cannot do. Pass vectors, None or label_groups."
+                f"n_groups={grouper.n_groups}, but y has {n_labels} labels. Ask for "
+                f"{n_labels} groups or fewer."
             )
-        if self._labels_.phrases(self.label_descriptions) is None:
-            self._labels_.require_names("label_vectors='encoder'")
+        if isinstance(grouper.label_vectors, str):
+            self._require_phrases("label_vectors='encoder'")
+        elif grouper.label_vectors is not None:
+            self._in_label_order(grouper.label_vectors)
         return None
 
     def _build(
@@ -198,23 +196,18 @@ class GroupedBertClassifier(TextClassifier):
 
     def _find_groups(self, prototypes: Prototypes) -> np.ndarray:
         grouper = seeded_clone(self.grouper or LabelGrouper(), prototypes.rng)
-        if isinstance(grouper.label_vectors, str):
-            grouper.set_params(label_vectors=prototypes.phrase_vectors)
-        elif grouper.label_vectors is None and not self._labels_.multilabel:
-            grouper.set_params(label_vectors=prototypes.vectors)
-        elif isinstance(grouper.label_vectors, Mapping):
-            grouper.set_params(
-                label_vectors=self._in_label_order(grouper.label_vectors)
-            )
+        vectors = grouper.label_vectors
+        if isinstance(vectors, str):
+            vectors = prototypes.phrase_vectors
+        elif vectors is not None:
+            vectors = self._in_label_order(vectors)
+        elif not self._labels_.multilabel:
+            vectors = prototypes.vectors
+        grouper.set_params(label_vectors=vectors)
         return grouper.fit(prototypes.memberships).labels_
 
-    def _in_label_order(self, vectors: Mapping[Any, Any]) -> np.ndarray:
-        places = self._labels_.locate(vectors, "label_vectors")
-        at_place = dict(zip(places, vectors.values(), strict=True))
-        everyone = range(len(self.classes_))
-        if missing := [place for place in everyone if place not in at_place]:
-            raise ValueError(
-                f"label_vectors has no vector for {self._labels_.show_labels(np.array(missing))}. "
-                "Give one for every label."
-            )
-        return np.array([at_place[place] for place in everyone])
+    def _in_label_order(self, vectors: Any) -> np.ndarray:
+        labels = self._labels_
+        if labels.names is None and isinstance(vectors, Mapping):
+            vectors = {str(code): vector for code, vector in vectors.items()}
+        return read_label_vectors(vectors, len(labels.classes), labels.display_names)

@@ -178,13 +178,7 @@ default="hierarchical"
 
     def _read_structure(self) -> LabelHierarchy | None:
         if self.loss == "euclidean":
-            if self._precomputed:
-                raise ValueError(
-                    "loss='euclidean' embeds the labels' names, which "
-                    "encoder='precomputed' cannot do. Choose another loss or encoder."
-                )
-            if self._labels_.phrases(self.label_descriptions) is None:
-                self._labels_.require_names("loss='euclidean'")
+            self._require_phrases("loss='euclidean'")
 
         frozen = self._frozen_embedder()
         if frozen is None and self.embedder is not None:

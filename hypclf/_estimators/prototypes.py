@@ -108,7 +108,7 @@ class Prototypes:
 
         members = _memberships(examples.targets, self.n_labels)
         counts = members.sum(axis=0)
-        sums = safe_sparse_dot(members.T, rows, dense_output=True)
+        sums = safe_sparse_dot(members.T.astype(rows.dtype), rows, dense_output=True)
         means = (sums - np.outer(counts, origin / radius)) / counts.clip(min=1)[:, None]
         return _Survey(center, radius / math.sqrt(len(center)), means, counts)
 

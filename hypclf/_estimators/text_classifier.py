@@ -200,6 +200,16 @@ class TextClassifier(CallbackSupportMixin, FittedTextClassifier, metaclass=ABCMe
             thresholds[~rows.targets[rows.train].any(axis=0)] = 1.0
         return Decider(self._labels_, thresholds)
 
+    def _require_phrases(self, purpose: str) -> None:
+        """Refuse a setting that embeds the labels' words, where that cannot be done."""
+        if self._precomputed:
+            raise ValueError(
+                f"{purpose} embeds the labels' names, which encoder='precomputed' "
+                "cannot do. Choose another setting, or a text encoder."
+            )
+        if self._labels_.phrases(self.label_descriptions) is None:
+            self._labels_.require_names(purpose)
+
     def _load_encoder(self, device: torch.device) -> Vectorizer | None:
         self._fingerprint_ = None
         if self._precomputed:

@@ -52,7 +52,11 @@ class TextModule(nn.Module):
                     encoder = Encoder.from_spec(spec["encoder"], len(weights))
                 head = HEADS[spec["head"]["kind"]](**spec["head"]["settings"])
             module = cls(encoder, head)
-            module.load_state_dict({key: torch.tensor(x) for key, x in weights.items()})
+            types = {key: x.dtype for key, x in module.state_dict().items()}
+            copies = {
+                k: torch.tensor(x, dtype=types.get(k)) for k, x in weights.items()
+            }
+            module.load_state_dict(copies, assign=True)
         except Exception as error:  # tokenizers raises a bare Exception
             raise ValueError(f"The saved network cannot be rebuilt: {error}") from error
         return module.eval()

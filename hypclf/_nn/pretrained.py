@@ -1,6 +1,7 @@
 """Transformers' models, read from the Hub or a folder, or rebuilt from plain data."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,9 @@ from huggingface_hub.errors import (
     RepositoryNotFoundError,
 )
 from transformers.utils import logging
+
+# Settings that transformers loops over: each such part has weights of its own.
+_COUNT_OF_PARTS = re.compile(r"(n|num)_(\w+_)?(layers?|groups|labels)|inner_group_num")
 
 
 def load_pretrained(name: str) -> tuple[Any, Any]:
@@ -61,8 +65,12 @@ def rebuild(settings: dict[str, Any], n_weights: int) -> Any:
         for key, value in settings.items()
         if not key.startswith("_") and not key.endswith("_implementation")
     }
-    for key in ("num_hidden_layers", "n_layers", "num_labels"):
-        if settings.get(key, 0) > n_weights:
+    for key, value in settings.items():
+        if (
+            _COUNT_OF_PARTS.fullmatch(key)
+            and isinstance(value, int)
+            and value > n_weights
+        ):
             raise ValueError(f"The encoder's {key} does not match its weights.")
     with _quietly():
         config = transformers.AutoConfig.for_model(**settings)

@@ -15,6 +15,7 @@ from .runtime import worker_number
 
 # A fit that ends sooner than this many seconds shows no bar.
 _BAR_DELAY = 1.0
+_SECONDS_BETWEEN_REDRAWS = 0.5
 
 
 class Validation(Callback):
@@ -93,7 +94,7 @@ class Progress(Callback):
             disable=not (self.verbose and watched) or worker_number() > 0,
             leave=False,
             delay=_BAR_DELAY,
-            mininterval=0.5,
+            mininterval=_SECONDS_BETWEEN_REDRAWS,
             smoothing=0.02,
             bar_format="{desc} {percentage:3.0f}%|{bar:20}| {remaining} left{postfix}",
         )

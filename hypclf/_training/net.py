@@ -96,7 +96,7 @@ class Net(NeuralNet):
         self.steps_per_epoch_ = math.ceil(len(examples) / self.plan.batch_size)
         self.n_steps_ = self.steps_per_epoch_ * self.plan.n_epochs
         self.step_, self.stopped_ = 0, False
-        self._unread: list[tuple[dict[str, Any], Tensor]] = []
+        self._unread: list[tuple[dict[str, Any], str, Tensor]] = []
         graphed = isinstance(examples.table, TokenTable) and (
             self.module_.encoder.uses_flash_attention(self.device, self.plan.dtype)
         )
@@ -113,6 +113,11 @@ class Net(NeuralNet):
                 self._validate(validation)
             self.notify("on_epoch_end", **datasets)
         self.notify("on_train_end", X=examples, y=examples.targets)
+        # No step follows the last update, to show whether it ruined the weights.
+        self.module_.eval()
+        with torch.no_grad():
+            (part,) = examples.batch([np.arange(1)], self.device).parts
+            self._check_finite(self._forward(part)[0].item())
 
     def on_epoch_begin(self, net: NeuralNet, **kwargs: Any) -> None:
         """Start a row of the history, unless a checkpoint left one half done."""
@@ -236,7 +241,7 @@ class Net(NeuralNet):
     def _end_batch(self, batch: Batch, kind: str, loss: Tensor, logits: Tensor) -> None:
         row = self.history[-1]["batches"][-1]
         row[f"{kind}_batch_size"] = len(batch.targets)
-        self._unread.append((row, loss))
+        self._unread.append((row, f"{kind}_loss", loss))
         if loss.is_cpu or len(self._unread) == _STEPS_PER_GPU_READ:
             self._read_losses()
         self.notify(
@@ -248,17 +253,18 @@ class Net(NeuralNet):
         )
 
     def _read_losses(self) -> None:
-        for row, tensor in self._unread:
-            loss = row["train_loss" if "train_batch_size" in row else "valid_loss"] = (
-                tensor.item()
-            )
-            if not math.isfinite(loss):
-                raise FloatingPointError(
-                    f"The loss became {loss} by step {self.step_}. The likely cause is "
-                    "too high a learning rate, or precision='float16'. Lower "
-                    "learning_rate and head_learning_rate, or use precision='float32'."
-                )
+        for row, key, loss in self._unread:
+            row[key] = loss.item()
+            self._check_finite(row[key])
         self._unread.clear()
+
+    def _check_finite(self, loss: float) -> None:
+        if not math.isfinite(loss):
+            raise FloatingPointError(
+                f"The loss became {loss} by step {self.step_}. The likely cause is too "
+                "high a learning rate, or precision='float16'. Lower learning_rate and "
+                "head_learning_rate, or use precision='float32'."
+            )
 
     def _end_pass(self, kind: str) -> None:
         self._read_losses()

@@ -39,6 +39,8 @@ def run_training(
             callbacks.append(Checkpoint(checkpoint, monitor))
         callbacks.append(stack.enter_context(closing(Progress(verbose))))
         net = Net(module, loss, plan, callbacks)
+        # A skorch net refers to itself, so its optimizer would wait for the collector.
+        stack.callback(vars(net).clear)
         net.train(train, valid)
-    module.eval().zero_grad()
-    return plain_history(net.history, batches=False)
+        module.zero_grad()
+        return plain_history(net.history, batches=False)

@@ -1,0 +1,113 @@
+"""The public data sets that the benchmarks use, read from one folder.
+
+The folder holds ``goemotions/`` and ``valueeval/`` (downloaded if absent),
+``empathetic_dialogues/`` as HypEmo's authors released it, and ``clinc150/``.
+"""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hypclf import LabelHierarchy
+from hypclf.datasets import fetch_goemotions, fetch_valueeval
+
+SUBSETS = ("train", "validation", "test")
+
+
+class Split(NamedTuple):
+    X: Any
+    y: Any
+
+
+@dataclass(frozen=True)
+class Task:
+    train: Split
+    validation: Split
+    test: Split
+    hierarchy: LabelHierarchy
+    descriptions: dict[str, str] | None = None
+
+    def few_shot(self, n_rows: int, seed: int) -> "Task":
+        """Keep a random ``n_rows`` training rows of each class."""
+        X, y = self.train
+        rows = pd.Series(y).groupby(y).sample(n_rows, random_state=seed).index
+        return replace(self, train=Split(X[rows], y[rows]))
+
+    def only(self, classes: list[str]) -> "Task":
+        """Keep the rows of these classes."""
+        splits = {subset: getattr(self, subset) for subset in SUBSETS}
+        return replace(
+            self,
+            **{
+                subset: Split(X[np.isin(y, classes)], y[np.isin(y, classes)])
+                for subset, (X, y) in splits.items()
+            },
+        )
+
+
+def _split(X: Any, y: Any) -> Split:
+    return Split(np.array(X, dtype=object), np.array(y, dtype=object))
+
+
+def empathetic_dialogues(folder: Path) -> Task:
+    folder = folder / "empathetic_dialogues"
+    names = np.array((folder / "labels.txt").read_text().split())
+    tables = (
+        pd.read_csv(folder / f"{name}.csv", keep_default_na=False)
+        for name in ("train", "valid", "test")
+    )
+    splits = [_split(table["text"], names[table["label"]]) for table in tables]
+    return Task(*splits, LabelHierarchy("empathetic_dialogues"))
+
+
+def goemotions(folder: Path) -> Task:
+    splits = [
+        _split(
+            *fetch_goemotions(
+                subset=subset, single_label=True, data_home=folder, return_X_y=True
+            )
+        )
+        for subset in SUBSETS
+    ]
+    return Task(*splits, LabelHierarchy("goemotions"))
+
+
+def goemotions_multilabel(folder: Path) -> Task:
+    splits = [
+        Split(*fetch_goemotions(subset=subset, data_home=folder, return_X_y=True))
+        for subset in SUBSETS
+    ]
+    return Task(*splits, LabelHierarchy("goemotions"))
+
+
+def valueeval(folder: Path) -> Task:
+    bunches = [fetch_valueeval(subset=subset, data_home=folder) for subset in SUBSETS]
+    splits = [Split(bunch.data, bunch.target) for bunch in bunches]
+    return Task(*splits, LabelHierarchy("schwartz"), bunches[0].label_descriptions)
+
+
+def clinc150(folder: Path) -> Task:
+    rows = json.loads((folder / "clinc150" / "data_full.json").read_text())
+    domains = json.loads((folder / "clinc150" / "domains.json").read_text())
+    splits = [
+        _split(*zip(*rows[name], strict=True)) for name in ("train", "val", "test")
+    ]
+    # The prefix keeps a domain apart from an intent of the same name.
+    hierarchy = LabelHierarchy({f"domain {k}": v for k, v in domains.items()})
+    return Task(*splits, hierarchy)
+
+
+TASKS = {
+    task.__name__: task
+    for task in (
+        empathetic_dialogues,
+        goemotions,
+        goemotions_multilabel,
+        valueeval,
+        clinc150,
+    )
+}

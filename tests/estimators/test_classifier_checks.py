@@ -1,0 +1,51 @@
+"""scikit-learn's own checks, which need numeric X."""
+
+import inspect
+import re
+
+import pytest
+from sklearn.utils.estimator_checks import (
+    check_classifier_multioutput,
+    parametrize_with_checks,
+)
+
+from hypclf import GroupedBertClassifier, HypEmoClassifier, PoincareLabelEmbedder
+
+COMMON = {"encoder": "precomputed", "max_epochs": 5, "device": "cpu"}
+WEIGHTS_ARE_NOT_REPEATS = (
+    "Minibatches of weighted rows differ from those of repeated rows, so the two "
+    "models agree in expectation only."
+)
+EXPECTED_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": WEIGHTS_ARE_NOT_REPEATS,
+    "check_sample_weight_equivalence_on_sparse_data": WEIGHTS_ARE_NOT_REPEATS,
+    "check_classifier_multioutput": (
+        "It expects predict to round predict_proba, but thresholds are tuned by "
+        "default. It passes below with threshold=0.5."
+    ),
+}
+
+
+@parametrize_with_checks(
+    [
+        HypEmoClassifier(embedder=PoincareLabelEmbedder(5, max_iter=2), **COMMON),
+        GroupedBertClassifier(**COMMON),
+    ],
+    expected_failed_checks=lambda _: EXPECTED_FAILURES,
+    xfail_strict=True,
+)
+def test_passes_check(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("cls", [HypEmoClassifier, GroupedBertClassifier])
+def test_passes_the_multioutput_check_at_a_fixed_threshold(cls):
+    check_classifier_multioutput(cls.__name__, cls(threshold=0.5, **COMMON))
+
+
+@pytest.mark.parametrize("cls", [HypEmoClassifier, GroupedBertClassifier])
+def test_every_parameter_is_constrained_and_documented_with_its_default(cls):
+    documented = dict(re.findall(r"^ *(\w+) : .*default=(.+)$", cls.__doc__, re.M))
+    defaults = {k: p.default for k, p in inspect.signature(cls).parameters.items()}
+    assert {name: eval(text) for name, text in documented.items()} == defaults
+    assert cls._parameter_constraints.keys() == defaults.keys()

@@ -1,0 +1,204 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+from tiny_models import make_texts, save_tiny_encoder
+
+from hypclf._nn import layers
+from hypclf._nn.encoder import PACKED_MODELS, Encoder
+from hypclf._nn.packing import split_into_blocks
+from hypclf._training.batches import to_device
+
+PACKED = ["bert", "roberta", "xlm-roberta", "distilbert", "electra", "modernbert"]
+PLAIN = ["mpnet", "albert", "deberta-v2"]
+# The long ones pass ModernBERT's window, and need blocks of their own.
+TEXTS = [
+    "so very glad today " * 30,
+    "i feel sad " * 9,
+    ("i am proud", "really so very proud now"),
+    *make_texts(7)[0],
+    "",
+]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def load(folder, pooling="mean"):
+    return Encoder.from_pretrained(folder, pooling=pooling, max_length=256)
+
+
+def batch_of(encoder, texts, **options):
+    table = encoder.tokenizer(texts)
+    order = np.argsort(-table.lengths, kind="stable")
+    return table.take(order, **options), [texts[row] for row in order]
+
+
+def one_text_at_a_time(folder, texts, pooling):
+    """The oracle: transformers' own tokenizer and model, with no padding to get wrong."""
+    model = transformers.AutoModel.from_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    vectors = []
+    for text in texts:
+        segments = [text] if isinstance(text, str) else text
+        states = model(**tokenizer(*segments, return_tensors="pt")).last_hidden_state[0]
+        vectors.append(states[0] if pooling == "cls" else states.mean(dim=0))
+    return model, torch.stack(vectors)
+
+
+def gradients(model, vectors):
+    direction = torch.randn(vectors.shape, generator=torch.Generator().manual_seed(0))
+    (vectors.cpu() * direction).sum().backward()
+    named = model.named_parameters()
+    return {name: p.grad.cpu() for name, p in named if p.grad is not None}
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("pooling", ["mean", "cls"])
+@pytest.mark.parametrize("model_type", PACKED + PLAIN)
+def test_outputs_and_gradients_match_transformers(tmp_path, model_type, pooling):
+    folder = save_tiny_encoder(tmp_path, model_type)
+    encoder = load(folder, pooling)
+    batch, texts = batch_of(encoder, TEXTS)
+    reference, expected = one_text_at_a_time(folder, texts, pooling)
+
+    assert encoder.packed == (model_type in PACKED)
+    vectors = encoder(batch)
+    torch.testing.assert_close(vectors, expected, atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(
+        gradients(encoder.model, vectors),
+        gradients(reference, expected),
+        atol=1e-4,
+        rtol=1e-3,
+    )
+    with torch.no_grad():  # Prediction takes another attention kernel.
+        torch.testing.assert_close(encoder(batch), expected, atol=1e-5, rtol=1e-4)
+
+
+def test_every_packed_model_is_compared_with_transformers():
+    configs = map(transformers.AutoConfig.for_model, PACKED)
+    names = {transformers.MODEL_MAPPING[type(config)].__name__ for config in configs}
+    assert names == PACKED_MODELS
+
+
+def test_a_causal_bert_takes_the_plain_path(tmp_path):
+    folder = save_tiny_encoder(tmp_path, "bert", is_decoder=True)
+    encoder = load(folder)
+    batch, texts = batch_of(encoder, TEXTS)
+    _, expected = one_text_at_a_time(folder, texts, "mean")
+    torch.testing.assert_close(encoder(batch), expected, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("model_type", ["bert", "modernbert", "mpnet"])
+def test_bfloat16_is_near_float32(tmp_path, model_type):
+    encoder = load(save_tiny_encoder(tmp_path, model_type))
+    batch, _ = batch_of(encoder, TEXTS)
+    rough, exact = encoder(batch, torch.bfloat16), encoder(batch)
+    assert 0 < (rough - exact).abs().max() < 0.1
+
+
+@needs_gpu
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("model_type", [*PACKED, "mpnet"])
+def test_gpu_matches_transformers_on_the_cpu(tmp_path, model_type, dtype):
+    folder = save_tiny_encoder(tmp_path, model_type)
+    encoder = load(folder).cuda()
+    batch, texts = batch_of(encoder, TEXTS, fill=encoder.packed)
+    reference, expected = one_text_at_a_time(folder, texts, "mean")
+
+    vectors = encoder(to_device(batch, torch.device("cuda")), dtype)
+    tolerance = {torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 5e-2}[dtype]
+    torch.testing.assert_close(vectors.cpu(), expected, atol=tolerance, rtol=0)
+    ours, theirs = (
+        torch.cat([gradient.flatten() for gradient in found.values()])
+        for found in (gradients(encoder.model, vectors), gradients(reference, expected))
+    )
+    assert (ours - theirs).norm() < tolerance * theirs.norm()
+
+
+def test_filler_changes_no_text(tiny_encoder):
+    encoder = load(tiny_encoder)
+    filled, _ = batch_of(encoder, TEXTS, fill=True)
+    assert len(filled.ids) % 128 == 0
+    torch.testing.assert_close(encoder(filled), encoder(batch_of(encoder, TEXTS)[0]))
+
+
+def test_linear_layers_see_no_padding(tiny_encoder):
+    encoder = load(tiny_encoder)
+    batch, _ = batch_of(encoder, TEXTS)
+    seen = set()
+    for layer in encoder.modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.register_forward_pre_hook(
+                lambda _, x: seen.add(x[0].shape[:-1].numel())
+            )
+    encoder(batch)
+    assert seen == {sum(batch.lengths)}
+
+
+def test_one_long_text_does_not_widen_the_short_ones(tiny_encoder):
+    batch, _ = batch_of(load(tiny_encoder), ["so " * 120] + ["i am glad"] * 31)
+    cells = sum(block.tokens.numel() for block in split_into_blocks(batch, 256))
+    assert cells < 2 * len(batch.ids) < 32 * 122 / 4
+
+
+@pytest.mark.parametrize(("model_type", "limit"), [("bert", 130), ("roberta", 128)])
+def test_max_length_stays_within_the_positions(tmp_path, model_type, limit):
+    encoder = load(save_tiny_encoder(tmp_path, model_type))
+    batch, _ = batch_of(encoder, ["so " * 500])
+    assert batch.lengths == [limit]
+    assert encoder(batch).isfinite().all()
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_truncated_texts_are_marked(tiny_encoder, monkeypatch, n_threads):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: n_threads)
+    tokenizer = Encoder.from_pretrained(
+        tiny_encoder, pooling="cls", max_length=6
+    ).tokenizer
+    table = tokenizer(
+        ["so " * 4, "so " * 5, "x" * 10**7, ("so", "so " * 3), ("so", "a")]
+    )
+    assert table.truncated.tolist() == [False, True, True, True, False]
+    assert table.lengths.tolist() == [6, 6, 3, 6, 5]
+
+
+def test_training_the_active_rows_equals_training_the_table(tiny_encoder):
+    def train(encoder):
+        trained = [p for p in encoder.parameters() if p.requires_grad]
+        optimizer = torch.optim.Adam(trained, lr=0.01, eps=1e-4)
+        for _ in range(3):
+            optimizer.zero_grad()
+            encoder(batch)[:, 0].sum().backward()
+            optimizer.step()
+
+    whole, active = load(tiny_encoder), load(tiny_encoder)
+    batch, _ = batch_of(whole, ["i am glad", "so sad"])
+    unseen, _ = batch_of(whole, ["unused glad"])
+    train(whole)
+    with active.training_on(batch.ids):
+        train(active)
+        torch.testing.assert_close(active(unseen), whole(unseen))
+    torch.testing.assert_close(active.state_dict(), whole.state_dict())
+
+
+def test_onednn_predicts_as_the_default_library_does(tiny_encoder, monkeypatch):
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("this build of torch has no oneDNN")
+    encoder = load(tiny_encoder)
+    batch, _ = batch_of(encoder, TEXTS)
+    expected = encoder(batch).detach()
+    monkeypatch.setattr(layers, "prefers_onednn", lambda: True)
+    with torch.inference_mode():
+        torch.testing.assert_close(encoder(batch), expected, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("p", [0.1, 0.5])
+def test_dropout_drops_its_share_and_keeps_the_mean(p):
+    x = torch.ones(333, 1001, requires_grad=True)
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        y = layers.Dropout(p)(x)
+    y.sum().backward()
+    assert (y == 0).float().mean().item() == pytest.approx(p, abs=0.005)
+    assert y.unique().tolist() == pytest.approx([0, 1 / (1 - p)])
+    torch.testing.assert_close(x.grad, y.detach())
+    assert layers.Dropout(p).eval()(x) is x

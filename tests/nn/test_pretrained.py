@@ -1,0 +1,78 @@
+import json
+from pathlib import Path
+
+import pytest
+import transformers
+from huggingface_hub.errors import LocalEntryNotFoundError, RepositoryNotFoundError
+from safetensors.torch import load_file, save_file
+from tiny_models import save_tiny_encoder
+
+from hypclf._nn.pretrained import load_pretrained, rebuild
+
+
+class NotOnTheHub(RepositoryNotFoundError):
+    def __init__(self):
+        Exception.__init__(self, "404")
+
+
+@pytest.mark.parametrize(
+    ("cause", "message"),
+    [(NotOnTheHub(), "spelling"), (LocalEntryNotFoundError("offline"), "network")],
+)
+def test_a_misspelt_name_is_told_from_no_network(monkeypatch, cause, message):
+    def fail(*args, **kwargs):
+        raise cause
+
+    monkeypatch.setattr(transformers.utils.hub, "hf_hub_download", fail)
+    with pytest.raises(ValueError, match=f"'someone/robreta'.*{message}") as caught:
+        load_pretrained("someone/robreta")
+    assert caught.value.__cause__.__cause__ is cause
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(ValueError, match="no such folder"):
+        load_pretrained(str(tmp_path / "absent"))
+
+
+def test_missing_weights_are_refused(tmp_path):
+    path = Path(save_tiny_encoder(tmp_path, "bert"), "model.safetensors")
+    weights = {k: x.clone() for k, x in load_file(path).items() if "layer.1" not in k}
+    save_file(weights, path)
+    with pytest.raises(ValueError, match="lacks 16 of its weights"):
+        load_pretrained(str(tmp_path))
+
+
+def test_a_missing_tokenizer_is_refused(tmp_path):
+    for path in Path(save_tiny_encoder(tmp_path, "bert")).glob("tokenizer*"):
+        path.unlink()
+    with pytest.raises(ValueError, match="tokenizer"):
+        load_pretrained(str(tmp_path))
+
+
+def test_an_encoders_own_code_is_never_run(tmp_path, monkeypatch):
+    monkeypatch.setattr("builtins.input", lambda *_: "y")
+    path = Path(save_tiny_encoder(tmp_path, "bert"), "config.json")
+    settings = json.loads(path.read_text()) | {
+        "model_type": "custom",
+        "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"},
+    }
+    path.write_text(json.dumps(settings))
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+
+    with pytest.raises(ValueError, match="never runs"):
+        load_pretrained(str(tmp_path))
+    with pytest.raises(ValueError, match="custom"):
+        rebuild(settings, n_weights=99)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_half_precision_checkpoint_is_trained_in_float32(tmp_path):
+    folder = save_tiny_encoder(tmp_path, "bert")
+    transformers.AutoModel.from_pretrained(folder).half().save_pretrained(folder)
+    assert str(load_pretrained(folder)[0].dtype) == "torch.float32"
+
+
+def test_loading_leaves_transformers_logging_as_it_was(tiny_encoder):
+    before = transformers.logging.get_verbosity()
+    load_pretrained(tiny_encoder)
+    assert transformers.logging.get_verbosity() == before
