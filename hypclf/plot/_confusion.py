@@ -1,0 +1,240 @@
+"""A confusion matrix in the order of the hierarchy."""
+
+from typing import Any, Self
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
+from sklearn.metrics import confusion_matrix
+
+from hypclf._labels.hierarchy import LabelHierarchy
+from hypclf._labels.lookup import locate, top_branches
+from hypclf._sklearn import num_samples
+
+from ._canvas import LITERAL, for_text
+from ._lettering import fitting_size, measure, shorten
+from ._matrix import add_colorbar, draw_matrix, fit_names, outline, write_values
+from ._sources import check_count, find_hierarchy, read_classes, unwrap
+from ._tree import NO_PARENT, branch_colors, first_parents, sort_labels, spans
+
+SHARE_TICKS = (0, 0.05, 0.25, 0.5, 1)
+
+
+class HierarchicalConfusionDisplay:
+    """A confusion matrix in which related classes are neighbours.
+
+    Build one with `from_estimator` or `from_predictions`. A square encloses the classes
+    under each inner node, so a mistake outside every square has left its branch. The
+    shade follows the square root of the value, which keeps rare mistakes visible.
+
+    Parameters
+    ----------
+    confusion_matrix : ndarray of shape (n_labels, n_labels)
+        The counts, with a row for each true class. There are at most 500.
+    display_labels : ndarray of shape (n_labels,)
+        The node of each row and column, with each subtree's nodes together.
+    hierarchy : LabelHierarchy
+        The tree. A node with several parents stands under the first.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes.
+    figure_ : matplotlib Figure
+        Their figure.
+    im_ : matplotlib AxesImage
+        The matrix.
+    colorbar_ : matplotlib Colorbar
+        Its scale.
+    blocks_ : dict of str to matplotlib Rectangle
+        The square of each inner node that covers several classes, but not all.
+    text_ : list of matplotlib Text
+        The cells' numbers, for up to 12 classes.
+
+    Examples
+    --------
+    >>> from hypclf.plot import HierarchicalConfusionDisplay
+    >>> display = HierarchicalConfusionDisplay.from_predictions(
+    ...     ["afraid", "proud", "terrified"],
+    ...     ["terrified", "proud", "terrified"],
+    ...     hierarchy={"fear": ["afraid", "terrified"], "joy": ["proud"]},
+    ... )
+    >>> display.display_labels.tolist(), list(display.blocks_)
+    (['afraid', 'terrified', 'proud'], ['fear'])
+    """
+
+    def __init__(
+        self,
+        confusion_matrix: np.ndarray,
+        *,
+        display_labels: np.ndarray,
+        hierarchy: LabelHierarchy,
+    ) -> None:
+        self.confusion_matrix = confusion_matrix
+        self.display_labels = display_labels
+        self.hierarchy = hierarchy
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        hierarchy: Any = None,
+        normalize: bool = True,
+        ax: Axes | None = None,
+    ) -> Self:
+        """Draw the mistakes that a classifier makes on some texts.
+
+        Parameters
+        ----------
+        estimator : estimator
+            Any fitted single-label classifier. It may end a Pipeline or a search.
+        X : array-like of shape (n_samples, ...)
+            The texts, as ``predict`` takes them.
+        y : array-like of shape (n_samples,)
+            Their true classes.
+        hierarchy : LabelHierarchy or anything that it takes, default=None
+            By default, the estimator's.
+        normalize : bool, default=True
+            Whether to show each cell's share of its row, in place of its count.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        HierarchicalConfusionDisplay
+            The display, already drawn.
+        """
+        _, model = unwrap(estimator)
+        hierarchy = find_hierarchy(model, hierarchy)
+        true = read_classes(y, num_samples(X), "y", model)
+        check_count(len(sort_labels(hierarchy, true)))
+        predicted = read_classes(estimator.predict(X), len(true), "predict(X)", model)
+        return cls.from_predictions(
+            true, predicted, hierarchy=hierarchy, normalize=normalize, ax=ax
+        )
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: Any,
+        y_pred: Any,
+        *,
+        hierarchy: Any,
+        normalize: bool = True,
+        ax: Axes | None = None,
+    ) -> Self:
+        """Draw the mistakes among some predictions.
+
+        Parameters
+        ----------
+        y_true, y_pred : array-like of shape (n_samples,)
+            Nodes of the hierarchy. Those that occur in neither are not drawn.
+        hierarchy : LabelHierarchy or anything that it takes
+            The tree.
+        normalize : bool, default=True
+            Whether to show each cell's share of its row, in place of its count.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        HierarchicalConfusionDisplay
+            The display, already drawn.
+        """
+        hierarchy = LabelHierarchy(hierarchy)
+        true = read_classes(y_true, num_samples(y_pred), "y_true")
+        predicted = read_classes(y_pred, len(true), "y_pred")
+        labels = sort_labels(hierarchy, np.concatenate([true, predicted]))
+        check_count(len(labels))
+        counts = confusion_matrix(true, predicted, labels=labels)
+        display = cls(counts, display_labels=labels, hierarchy=hierarchy)
+        return display.plot(ax, normalize=normalize)
+
+    def plot(self, ax: Axes | None = None, *, normalize: bool = True) -> Self:
+        """Draw the matrix.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure, which grows with the classes.
+        normalize : bool, default=True
+            Whether to show each cell's share of its row, in place of its count.
+
+        Returns
+        -------
+        self
+            The display.
+        """
+        if not isinstance(normalize, bool | np.bool_):
+            raise TypeError(
+                f"normalize should be True, for shares of each row, or False, for "
+                f"counts; got {normalize!r}."
+            )
+        values = self.confusion_matrix
+        if normalize:
+            values = values / values.sum(axis=1, keepdims=True).clip(min=1)
+        nodes = locate(self.hierarchy, self.display_labels)
+        colors = branch_colors(self.hierarchy)
+        norm = PowerNorm(0.5, vmin=0, vmax=1 if normalize else values.max())
+        ax, self.im_ = draw_matrix(
+            ax,
+            values,
+            list(self.display_labels),
+            colors[nodes],
+            cmap="Greys",
+            norm=norm,
+        )
+        self.ax_, self.figure_ = ax, ax.figure
+        ax.set(xlabel="Predicted label", ylabel="True label")
+        self.colorbar_ = add_colorbar(
+            ax, self.im_, "Share of the true label" if normalize else "Texts"
+        )
+        if normalize:
+            self.colorbar_.set_ticks(SHARE_TICKS, labels=list(map(str, SHARE_TICKS)))
+        branches = top_branches(self.hierarchy)
+        self.blocks_ = {
+            self.hierarchy.nodes[node]: outline(
+                ax, start, stop, colors[node], 1.6 if branches[node] == node else 0.8
+            )
+            for node, (start, stop) in enumerate(spans(self.hierarchy, nodes))
+            if 1 < stop - start < len(nodes)
+        }
+        self._name_families(nodes, colors, fit_names(ax))
+        pitch = fit_names(ax)
+        self.text_ = write_values(ax, self.im_, ".2f" if normalize else ".0f", pitch)
+        return self
+
+    def _name_families(
+        self, nodes: np.ndarray, colors: np.ndarray, pitch: float
+    ) -> None:
+        """Write each parent's name above the columns of its classes."""
+        parents = first_parents(self.hierarchy)
+        # A class that has children heads its own family.
+        families = np.where(np.isin(nodes, parents), nodes, parents[nodes])
+        starts = np.flatnonzero(np.diff(families, prepend=NO_PARENT))
+        if len(starts) == 1:
+            return
+        families, sizes = families[starts], np.diff(starts, append=len(nodes))
+        names = [self.hierarchy.nodes[family] for family in families]
+        middles = starts + (sizes - 1) / 2
+        widths = measure(names, "bold") + 0.5
+        room = pitch * np.diff(middles)  # between neighbours, in points
+        level_size = (room / (widths[1:] + widths[:-1]) * 2).min()
+        upright_size = fitting_size(0.85 * room.min())
+        is_level = level_size >= 0.65 * upright_size
+        top = self.ax_.secondary_xaxis("top")
+        top.spines[:].set_visible(False)
+        top.tick_params(length=0)
+        top.set_ticks(
+            middles,
+            [shorten(name) for name in names],
+            size=min(level_size, upright_size) if is_level else upright_size,
+            rotation=0 if is_level else 90,
+            weight="bold",
+            **LITERAL,
+        )
+        for text, family in zip(top.get_xticklabels(), families, strict=True):
+            text.set(color=for_text(colors[family]))

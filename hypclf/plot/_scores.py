@@ -1,0 +1,232 @@
+"""Precision, recall and threshold, label by label."""
+
+from typing import Any, Self
+
+import numpy as np
+from matplotlib.axes import Axes
+from sklearn.metrics import precision_recall_fscore_support
+
+from hypclf._inputs.cells import read_cells
+from hypclf._inputs.tables import check_column_names
+from hypclf._sklearn import num_samples
+
+from ._canvas import FAINT, INK, LITERAL, open_axes, settle
+from ._lettering import fitting_size, shorten
+from ._sources import check_count, name_labels, read_classes, unwrap
+
+
+class LabelScoreDisplay:
+    """Each label's precision, recall and threshold, with the best F1 at the top.
+
+    Build one with `from_estimator` or `from_predictions`. A label that is never
+    predicted has no precision, and one that is never true has no recall: these are NaN,
+    and are not drawn.
+
+    Parameters
+    ----------
+    precision, recall : ndarray of shape (n_labels,)
+        The scores. There are at most 500 labels.
+    support : ndarray of shape (n_labels,)
+        The number of rows that truly have each label.
+    display_labels : ndarray of shape (n_labels,)
+        The labels' names.
+    thresholds : ndarray of shape (n_labels,), default=None
+        The probability above which each label is predicted.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes.
+    figure_ : matplotlib Figure
+        Their figure.
+    lines_ : dict of str to matplotlib Line2D
+        The markers for ``"precision"``, ``"recall"`` and, if any, ``"threshold"``.
+    legend_ : matplotlib Legend
+        The legend.
+
+    Examples
+    --------
+    >>> from hypclf.plot import LabelScoreDisplay
+    >>> display = LabelScoreDisplay.from_predictions(
+    ...     [[1, 0], [1, 1]], [[1, 1], [0, 1]], display_labels=["glad", "proud"]
+    ... )
+    >>> display.precision, display.recall
+    (array([1. , 0.5]), array([0.5, 1. ]))
+    """
+
+    def __init__(
+        self,
+        precision: np.ndarray,
+        recall: np.ndarray,
+        *,
+        support: np.ndarray,
+        display_labels: np.ndarray,
+        thresholds: np.ndarray | None = None,
+    ) -> None:
+        self.precision = precision
+        self.recall = recall
+        self.support = support
+        self.display_labels = display_labels
+        self.thresholds = thresholds
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, y: Any, *, ax: Axes | None = None
+    ) -> Self:
+        """Draw how well a classifier finds each label in some texts.
+
+        Parameters
+        ----------
+        estimator : estimator
+            Any fitted classifier. It may end a Pipeline or a search. Thresholds are
+            drawn for a multi-label one that has ``threshold_``.
+        X : array-like of shape (n_samples, ...)
+            The texts, as ``predict`` takes them.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Their true labels.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        LabelScoreDisplay
+            The display, already drawn.
+        """
+        _, model = unwrap(estimator)
+        true, names = read_cells(y, num_samples(X), "y")
+        if true.ndim == 1:
+            predicted = read_classes(
+                estimator.predict(X), len(true), "predict(X)", model
+            )
+            return cls.from_predictions(name_labels(true, model), predicted, ax=ax)
+        if hasattr(model, "_labels_"):  # One of ours, which checks the columns' order.
+            true = model._labels_.encode(y, len(true), "y")
+            names = model._labels_.names or names
+        return cls.from_predictions(
+            true,
+            estimator.predict(X),
+            display_labels=names,
+            thresholds=getattr(model, "threshold_", None),
+            ax=ax,
+        )
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: Any,
+        y_pred: Any,
+        *,
+        display_labels: Any = None,
+        thresholds: Any = None,
+        ax: Axes | None = None,
+    ) -> Self:
+        """Draw how well some predictions find each label.
+
+        Parameters
+        ----------
+        y_true, y_pred : array-like of shape (n_samples,) or (n_samples, n_labels)
+            One class a row, or 0/1 matrices.
+        display_labels : array-like of shape (n_labels,), default=None
+            The name of each column, or of each class in sorted order. By default, the
+            column names of `y_true`, or the classes.
+        thresholds : float or array-like of shape (n_labels,), default=None
+            The thresholds that gave `y_pred`.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        LabelScoreDisplay
+            The display, already drawn.
+        """
+        true, columns = read_cells(y_true, num_samples(y_pred), "y_true")
+        predicted, predicted_columns = read_cells(y_pred, len(true), "y_pred")
+        if columns and predicted_columns and true.ndim == 2:
+            check_column_names(predicted_columns, columns, "y_pred")
+        precision, recall, _, support = precision_recall_fscore_support(
+            true, predicted, zero_division=np.nan
+        )
+        check_count(len(support))
+        if display_labels is None and true.ndim == 1:
+            display_labels = np.union1d(true, predicted)
+        elif display_labels is None:
+            display_labels = columns or range(len(support))
+        if thresholds is not None and np.ndim(thresholds) == 0:
+            thresholds = np.full(len(support), thresholds)
+        for name, given in (
+            ("display_labels", display_labels),
+            ("thresholds", thresholds),
+        ):
+            if given is not None and len(given) != len(support):
+                raise ValueError(
+                    f"{name} has {len(given)} entries, but there are {len(support)} "
+                    "labels. Give one for each."
+                )
+        return cls(
+            precision,
+            recall,
+            support=support.astype(int),
+            display_labels=name_labels(display_labels),
+            thresholds=None if thresholds is None else np.asarray(thresholds, float),
+        ).plot(ax)
+
+    def plot(self, ax: Axes | None = None) -> Self:
+        """Draw a row for each label.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure, which grows with the labels.
+
+        Returns
+        -------
+        self
+            The display.
+        """
+        p, r = np.nan_to_num([self.precision, self.recall])
+        order = np.argsort(-p * r / np.where(p + r > 0, p + r, 1), stable=True)
+        rows = np.arange(len(order))
+        height = 1.1 + min(0.3 * len(rows), 2 + 0.09 * len(rows))
+        self.ax_ = ax = open_axes(ax, 6, height)
+        self.figure_ = ax.figure
+        ax.set(xlim=(-0.02, 1.02), ylim=(len(rows) - 0.4, -0.6))
+        ax.set_xlabel("Score" if self.thresholds is None else "Score or probability")
+        ax.grid(color="0.94", linewidth=0.6)
+        ax.set_axisbelow(True)
+        ax.spines[["top", "left", "right"]].set_visible(False)
+        size = fitting_size(0.9 * settle(ax)[1] / len(rows))
+
+        ax.hlines(rows, self.precision[order], self.recall[order], FAINT, lw=size / 4)
+        series: dict[str, tuple[np.ndarray | None, dict[str, Any]]] = {
+            "precision": (self.precision, {"marker": "o", "color": "tab:blue"}),
+            "recall": (
+                self.recall,
+                {"marker": "D", "color": "tab:orange", "mfc": "none"},
+            ),
+            "threshold": (self.thresholds, {"marker": "|", "color": INK}),
+        }
+        self.lines_ = {
+            name: ax.plot(
+                values[order], rows, ls="", ms=0.65 * size, label=name.title(), **style
+            )[0]
+            for name, (values, style) in series.items()
+            if values is not None
+        }
+        names = [shorten(name) for name in self.display_labels[order]]
+        ax.set_yticks(rows, names, size=size, **LITERAL)
+        counts = ax.secondary_yaxis("right")
+        counts.set_ticks(rows, [f"{n:,}" for n in self.support[order]], size=size)
+        counts.set_ylabel("Texts with the label")
+        counts.spines[:].set_visible(False)
+        for axes in ax, counts:
+            axes.tick_params(axis="y", length=0)
+        self.legend_ = ax.legend(
+            loc="lower center",
+            bbox_to_anchor=(0.5, 1),
+            ncols=3,
+            frameon=False,
+            borderaxespad=0,
+            handletextpad=0,
+            columnspacing=1,
+        )
+        return self
