@@ -12,12 +12,13 @@ from hypclf._labels.lookup import locate, top_branches
 from hypclf._sklearn import num_samples
 
 from ._canvas import LITERAL, for_text
-from ._lettering import fitting_size, measure, shorten
+from ._lettering import LINE_HEIGHT, fitting_size, measure, shorten
 from ._matrix import add_colorbar, draw_matrix, fit_names, outline, write_values
 from ._sources import check_count, find_hierarchy, read_classes, unwrap
 from ._tree import NO_PARENT, branch_colors, first_parents, sort_labels, spans
 
 SHARE_TICKS = (0, 0.05, 0.25, 0.5, 1)
+MAX_FAMILY_SHARE = 0.25  # of the matrix's side, for an upright name
 
 
 class HierarchicalConfusionDisplay:
@@ -91,6 +92,7 @@ class HierarchicalConfusionDisplay:
         ----------
         estimator : estimator
             Any fitted single-label classifier. It may end a Pipeline or a search.
+            The abstentions of a `BackoffClassifier` get a column of their own.
         X : array-like of shape (n_samples, ...)
             The texts, as ``predict`` takes them.
         y : array-like of shape (n_samples,)
@@ -109,6 +111,9 @@ class HierarchicalConfusionDisplay:
         """
         _, model = unwrap(estimator)
         hierarchy = find_hierarchy(model, hierarchy)
+        if hasattr(model, "abstain_label"):
+            hierarchy = _with_branch(hierarchy, model.abstain_label)
+            _, model = unwrap(model.estimator_)
         true = read_classes(y, num_samples(X), "y", model)
         check_count(len(sort_labels(hierarchy, true)))
         predicted = read_classes(estimator.predict(X), len(true), "predict(X)", model)
@@ -223,7 +228,9 @@ class HierarchicalConfusionDisplay:
         widths = measure(names, "bold") + 0.5
         room = pitch * np.diff(middles)  # between neighbours, in points
         level_size = (room / (widths[1:] + widths[:-1]) * 2).min()
-        upright_size = fitting_size(0.85 * room.min())
+        level_size = fitting_size(LINE_HEIGHT * level_size)
+        tallest = MAX_FAMILY_SHARE * pitch * len(nodes) / widths.max()
+        upright_size = min(fitting_size(0.85 * room.min()), tallest)
         is_level = level_size >= 0.65 * upright_size
         top = self.ax_.secondary_xaxis("top")
         top.spines[:].set_visible(False)
@@ -231,10 +238,19 @@ class HierarchicalConfusionDisplay:
         top.set_ticks(
             middles,
             [shorten(name) for name in names],
-            size=min(level_size, upright_size) if is_level else upright_size,
+            size=level_size if is_level else upright_size,
             rotation=0 if is_level else 90,
             weight="bold",
             **LITERAL,
         )
         for text, family in zip(top.get_xticklabels(), families, strict=True):
             text.set(color=for_text(colors[family]))
+
+
+def _with_branch(hierarchy: LabelHierarchy, name: str) -> LabelHierarchy:
+    """Add a node at the level of the top branches, unless it is there."""
+    if name in hierarchy:
+        return hierarchy
+    # A node that is paired with itself is put beside the roots.
+    parent = hierarchy.roots[0] if len(hierarchy.roots) == 1 else name
+    return LabelHierarchy([*hierarchy.edges, (parent, name)])

@@ -141,7 +141,7 @@ class LabelGroupDisplay:
             outline(ax, stop - size, stop, INK, 1.3)
             for size, stop in zip(sizes, np.cumsum(sizes), strict=True)
         ]
-        self.text_ = write_values(ax, self.im_, ".2f", fit_names(ax))
+        self.text_ = write_values(ax, self.im_, "z.2f", fit_names(ax))
         return self
 
 

@@ -74,7 +74,7 @@ def outline(ax: Axes, start: int, stop: int, color: Any, width: float) -> Rectan
 
 def write_values(ax: Axes, image: AxesImage, form: str, pitch: float) -> list[Text]:
     """Write each cell's number in it, if the labels are few."""
-    values = np.ma.asarray(image.get_array())
+    values: np.ma.MaskedArray = np.ma.asarray(image.get_array())
     if len(values) > MAX_NUMBERED:
         return []
     is_dark = image.to_rgba(values)[..., :3].mean(axis=2) < 0.5

@@ -11,7 +11,7 @@ from hypclf._inputs.tables import check_column_names
 from hypclf._sklearn import num_samples
 
 from ._canvas import FAINT, INK, LITERAL, open_axes, settle
-from ._lettering import fitting_size, shorten
+from ._lettering import fitting_size, name_inches, shorten
 from ._sources import check_count, name_labels, read_classes, unwrap
 
 
@@ -187,7 +187,9 @@ class LabelScoreDisplay:
         order = np.argsort(-p * r / np.where(p + r > 0, p + r, 1), stable=True)
         rows = np.arange(len(order))
         height = 1.1 + min(0.3 * len(rows), 2 + 0.09 * len(rows))
-        self.ax_ = ax = open_axes(ax, 6, height)
+        self.ax_ = ax = open_axes(
+            ax, 5 + name_inches(list(self.display_labels)), height
+        )
         self.figure_ = ax.figure
         ax.set(xlim=(-0.02, 1.02), ylim=(len(rows) - 0.4, -0.6))
         ax.set_xlabel("Score" if self.thresholds is None else "Score or probability")

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import confusion_matrix
 
-from hypclf import LabelGrouper, LabelHierarchy
+from hypclf import BackoffClassifier, LabelGrouper, LabelHierarchy
 from hypclf.plot import HierarchicalConfusionDisplay, LabelGroupDisplay
 
 ORDER = ["cross", "sad", "glad", "proud"]
@@ -47,6 +48,20 @@ def test_integer_codes_take_the_estimators_names(classifier, rows):
     expected = confusion_matrix(codes, model.predict(X), labels=[40, 3, 8, 7])
     assert display.display_labels.tolist() == ORDER
     np.testing.assert_array_equal(display.confusion_matrix, expected)
+
+
+@pytest.mark.parametrize("n_cut", [0, 2], ids=["one root", "two roots"])
+def test_every_answer_of_a_backoff_has_a_column(classifier, rows, tree, n_cut):
+    X, y = rows
+    model = BackoffClassifier(
+        FrozenEstimator(classifier), hierarchy=tree[n_cut:], coverage=0.99
+    )
+    answers = model.fit(X, y).predict(X).tolist()
+    display = HierarchicalConfusionDisplay.from_estimator(model, X, y)
+    totals = display.confusion_matrix.sum(axis=0).tolist()
+    assert "abstain" in answers
+    assert totals == [answers.count(label) for label in display.display_labels]
+    assert sum(totals) == len(y)
 
 
 @pytest.mark.parametrize("name", ["empathetic_dialogues", "schwartz"])
