@@ -165,7 +165,7 @@ def main():
         useful = useful_flops(args.encoder, X) / compare(jobs, args, X, y)
         peak = peak_flops(args.device, fastest)
         print(
-            f"useful: {useful / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s, {useful / peak:.0%}"
+            f"{useful / peak:.0%} of a product's {peak / 1e9:.0f} GFLOP/s is useful"
         )
         return
 

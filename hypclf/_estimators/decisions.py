@@ -37,7 +37,7 @@ class Decider(ClassifierMixin, BaseEstimator):
         return self.labels.classes
 
     def tuned(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Self:
-        """Return a copy with its temperature or open thresholds fitted to these rows."""
+        """Return a copy with its temperature or open thresholds fitted to the rows."""
         if self.thresholds is None:
             return type(self)(self.labels, None, fit_temperature(X, targets, weights))
         thresholds = self.thresholds
@@ -92,8 +92,8 @@ def read_thresholds(threshold: Any, labels: LabelSpace) -> np.ndarray | None:
     if not labels.multilabel:
         if not isinstance(threshold, str) and not np.array_equal(threshold, 0.5):
             raise ValueError(
-                f"threshold={threshold!r} applies to multi-label y, but y has one class "
-                "a row. Leave it at 'auto'; for two classes, see scikit-learn's "
+                f"threshold={threshold!r} is for multi-label y, but y has one class a "
+                "row. Leave it at 'auto'; for two classes, see scikit-learn's "
                 "FixedThresholdClassifier."
             )
         return None

@@ -165,7 +165,7 @@ class FittedTextClassifier(
         )
 
     def _vectorizer(self, encoder: Encoder, device: torch.device) -> Vectorizer:
-        """Return the encoder as it predicts, with the cache that ``fit`` made for it."""
+        """Return the encoder as it predicts, with any cache that ``fit`` made."""
         precision = self.inference_precision
         if precision == "float16" and device.type == "cpu":  # Its GPU is absent.
             precision = "float32"

@@ -13,9 +13,9 @@ from torch import nn
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.induce import flat_hierarchy, induce_hierarchy
 from hypclf._labels.lookup import ancestor_matrix, locate
-from hypclf._nn.midpoint import midpoint
 from hypclf._nn.heads import Head, ProjectingHead
 from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss, HierarchicalLoss
+from hypclf._nn.midpoint import midpoint
 from hypclf._sklearn import StrOptions
 
 from .embedder import PoincareLabelEmbedder
@@ -23,6 +23,10 @@ from .lifecycle import seeded_clone, with_default_part
 from .parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
 from .prototypes import Prototypes
 from .text_classifier import TextClassifier
+
+# The weight of all the branches above an average label, beside 1 for the label itself.
+_BRANCH_WEIGHT = 2.0
+_POWER = 1
 
 
 @dataclass(eq=False, repr=False)
@@ -169,8 +173,7 @@ default="hierarchical"
             it. Multi-label probabilities are combined as if they were independent.
         """
         proba = self.predict_proba(X)
-        above = ancestor_matrix(self.hierarchy_)
-        covered = (above + scipy.sparse.eye_array(above.shape[0]))[self._label_nodes()]
+        covered = self._below()
         if not self._labels_.multilabel:
             return (proba @ covered).clip(max=1)
         with np.errstate(divide="ignore"):
@@ -227,7 +230,7 @@ default="hierarchical"
         if self.loss == "cross_entropy":
             return Head(**head_settings), CrossEntropy(positive_weights)
         if self.loss == "hierarchical":
-            loss = HierarchicalLoss(positive_weights, self._label_points(), 1.0)
+            loss = HierarchicalLoss(positive_weights, *self._weighted_branches())
             return Head(**head_settings), loss
         hyperbolic = self.loss == "hypemo"
         points = (
@@ -244,8 +247,23 @@ default="hierarchical"
             ),
         )
 
-    def _label_nodes(self) -> np.ndarray:
-        return locate(self.hierarchy_, self._labels_.display_names)
+    def _below(self) -> scipy.sparse.csr_array:
+        """Return (n_labels, n_nodes): 1 where the label is at or below the node."""
+        above = ancestor_matrix(self.hierarchy_)
+        rows = locate(self.hierarchy_, self._labels_.display_names)
+        return (above + scipy.sparse.eye_array(above.shape[0]))[rows]
+
+    def _weighted_branches(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return each set of labels that a node tells from the others, and its weight."""
+        below = self._below().astype(np.float32).tocsc()
+        sizes = below.sum(axis=0)
+        telling = np.flatnonzero((sizes > 1) & (sizes < below.shape[0]))
+        # A chain of nodes over the same labels counts once.
+        branches = np.unique(below[:, telling].toarray(), axis=1)
+        shares = branches.sum(axis=0) ** _POWER
+        per_label = (branches @ shares).mean() or 1
+        weights = _BRANCH_WEIGHT * shares / per_label
+        return torch.from_numpy(branches), torch.from_numpy(weights)
 
     def _label_points(self) -> torch.Tensor:
         rows = locate(self.embedder_.hierarchy_, self._labels_.display_names)

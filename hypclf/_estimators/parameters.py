@@ -22,7 +22,8 @@ PARAMETERS_DOC = """\
         A Hugging Face Hub name or a local folder, for any encoder that ``AutoModel``
         loads. With ``"precomputed"``, X is a numeric matrix, dense or sparse.
     max_epochs : int or "auto", default="auto"
-        The passes over the training rows. ``"auto"`` takes fewer for more rows.
+        The passes over the training rows. ``"auto"`` is 4 up to 10,000 rows, 3 up to
+        100,000 and then 2, or as many as 30 where that would be too few steps.
     batch_size : int, default=32
         The rows in each step.
     micro_batch_size : int, default=None
@@ -123,6 +124,10 @@ ATTRIBUTES_DOC = """\
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Their names, where X had them."""
 
+# With few rows, "auto" trains MiniLM for 40 steps, a base model for 110, and a head
+# alone for 300. A head that starts at random gets three times as many.
+_MIN_STEPS_TIMES_RATE, _MIN_HEAD_STEPS, _MAX_AUTO_EPOCHS = 4e-3, 300.0, 30
+
 _AUTO = StrOptions({"auto"})
 _COUNT = Interval(Integral, 1, None, closed="left")
 _RATE = Interval(Real, 0, None, closed="neither")
@@ -216,11 +221,16 @@ class TextParameters:
         head_rate = auto_head_rate(len(module.head.center))
         if trained is None:
             rate = head_rate = _chosen(self.learning_rate, head_rate)
+            min_steps = _MIN_HEAD_STEPS
         else:
             rate = _chosen(self.learning_rate, auto_encoder_rate(trained))
             head_rate = _chosen(self.head_learning_rate or rate, head_rate)
+            min_steps = _MIN_STEPS_TIMES_RATE / auto_encoder_rate(trained)
+        if self.head_init == "random":
+            min_steps *= 3
+        n_epochs = auto_epochs(n_rows, self.batch_size, min_steps)
         return Plan(
-            n_epochs=int(_chosen(self.max_epochs, auto_epochs(n_rows, bool(trained)))),
+            n_epochs=int(_chosen(self.max_epochs, n_epochs)),
             batch_size=int(self.batch_size),
             micro_batch_size=int(self.micro_batch_size or self.batch_size),
             encoder_rate=rate,
@@ -242,10 +252,11 @@ class TextParameters:
         return Path(self.memory, "joblib", "hypclf").expanduser()
 
 
-def auto_epochs(n_rows: int, trains_encoder: bool) -> int:
-    """Return 10 epochs for 300 rows, 4 for 20,000 and 2 for 300,000; more for a head."""
-    epochs = min(max(10 * (300 / n_rows) ** 0.22, 2), 15)
-    return round(epochs if trains_encoder else 3 * epochs)
+def auto_epochs(n_rows: int, batch_size: int, min_steps: float) -> int:
+    """Return fewer epochs for more rows, and more if they would give too few steps."""
+    usual = 4 if n_rows <= 10_000 else 3 if n_rows <= 100_000 else 2
+    enough = round(min_steps / math.ceil(n_rows / batch_size))
+    return min(max(usual, enough), _MAX_AUTO_EPOCHS)
 
 
 def auto_encoder_rate(encoder: Encoder) -> float:

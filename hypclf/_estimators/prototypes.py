@@ -1,34 +1,41 @@
-"""What the untrained encoder already knows of the labels, and a head that starts there."""
+"""What the untrained encoder knows of the labels, and a head that starts from it."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 import torch
+from scipy.optimize import minimize_scalar
 from scipy.special import logit
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from hypclf._nn.heads import Head
+from hypclf._nn.losses import cross_entropy
 from hypclf._nn.tokens import TokenTable
 from hypclf._training.batches import Examples
 from hypclf._training.inference import Vectorizer
 
-# The texts of each label that are encoded to place it, where the encoder is trained.
+# The most texts of one label that are used to place it.
 _ROWS_PER_LABEL = 32
-# A starting logit is this times the cosine between the text and the prototype.
-_SHARPNESS, _MULTILABEL_SHARPNESS = 12.0, 4.0
-_NAME_ROWS = None
+# A label's name counts as this many of its texts. It counts less where the names'
+# mean cosine with the texts is under the second number, as with names like "L17".
+_ROWS_PER_NAME, _TELLING_COSINE = 3.0, 0.2
+# A starting logit is a cosine times a sharpness in this range, fitted to some rows.
+_SHARPNESS_RANGE, _ROWS_FOR_SHARPNESS = (1.0, 25.0), 2000
 
 
-class _Survey(NamedTuple):
-    center: np.ndarray  # (n_features,)
-    spread: float  # the root mean square of a centred feature
-    means: np.ndarray  # (n_labels, n_features), of rows with a mean square norm of 1
-    counts: np.ndarray  # (n_labels,) the rows behind each mean
+class _Sample(NamedTuple):
+    """Some training rows, scaled to a mean square distance of 1 from ``origin``."""
+
+    rows: Any  # (n_rows, n_features). Sparse ones cannot be centred, hence the origin.
+    origin: np.ndarray
+    targets: np.ndarray
+    center: np.ndarray  # the mean of the features as they were
+    radius: float  # and their root mean square distance from it
 
 
 @dataclass
@@ -64,81 +71,73 @@ class Prototypes:
     @cached_property
     def vectors(self) -> np.ndarray:
         """A unit vector for each label."""
-        _, _, means, counts = self._survey
-        if self.phrase_vectors is not None:
-            names = normalize(self.phrase_vectors - self.phrase_vectors.mean(axis=0))
-            means = shrink_toward(names, means, counts)
-        return normalize(means)
+        return self._place(np.arange(len(self._sample.targets)))
 
     def start(self, head: Head) -> None:
-        """Make the head score a text by its likeness to each prototype."""
-        center, spread, _, _ = self._survey
-        head.center.copy_(torch.from_numpy(center))
-        head.spread.fill_(spread)
-
-        targets, weights = self.examples.targets, self.examples.weights
-        mass = self.memberships.T @ weights
-        prior = (mass + 0.5) / (weights.sum() + 1)
-        multilabel = targets.ndim == 2
-        sharpness = _MULTILABEL_SHARPNESS if multilabel else _SHARPNESS
+        """Make the head score a text by each label's likeness and prior."""
+        root_width = math.sqrt(len(self._sample.center))
+        head.center.copy_(torch.from_numpy(self._sample.center))
+        head.spread.fill_(self._sample.radius / root_width)
         head.start_from(
-            torch.from_numpy(self.vectors * sharpness / math.sqrt(len(center))),
-            torch.from_numpy(logit(prior) if multilabel else np.log(prior)),
+            torch.from_numpy(self.vectors * self._sharpness() / root_width),
+            self._prior_logits(self.examples.targets, self.examples.weights),
         )
 
     @cached_property
-    def _survey(self) -> _Survey:
-        examples = self.examples[np.flatnonzero(self.examples.weights)]
+    def _sample(self) -> _Sample:
+        weighty = self.rng.permutation(np.flatnonzero(self.examples.weights))
+        members = self.memberships[weighty].tocsc()
+        by_label = np.split(members.indices, members.indptr[1:-1])
+        chosen = np.concatenate([[0], *(rows[:_ROWS_PER_LABEL] for rows in by_label)])
+        examples = self.examples[weighty[np.unique(chosen)]]
         if isinstance(examples.table, TokenTable):
             assert self.vectorizer is not None
-            examples = examples[self._sample(examples.targets)]
-            features = self.vectorizer.from_tokens(examples.table, examples.rows)
+            rows: Any = self.vectorizer.from_tokens(examples.table, examples.rows)
         else:
-            features = examples.table[examples.rows]
+            rows = examples.table[examples.rows]
 
-        center = np.asarray(features.mean(axis=0, dtype=np.float64)).ravel()
-        if scipy.sparse.issparse(features):  # Centring would make it dense.
-            origin = center
-            variance = row_norms(features, squared=True).mean() - center @ center
-        else:
-            features, origin = features - center.astype(features.dtype), 0 * center
-            variance = row_norms(features, squared=True).mean()
+        rows = rows.astype(np.float64)
+        origin = center = np.asarray(rows.mean(axis=0)).ravel()
+        if not scipy.sparse.issparse(rows):
+            rows, origin = rows - center, np.zeros_like(center)
+        variance = row_norms(rows, squared=True).mean() - origin @ origin
         radius = math.sqrt(variance) if variance > 0 else 1.0
-        rows = normalize(features) if self.scaling == "rows" else features / radius
+        rows = normalize(rows) if self.scaling == "rows" else rows / radius
+        return _Sample(rows, origin / radius, examples.targets, center, radius)
 
-        members = _memberships(examples.targets, self.n_labels)
-        counts = members.sum(axis=0)
-        sums = safe_sparse_dot(members.T.astype(rows.dtype), rows, dense_output=True)
-        means = (sums - np.outer(counts, origin / radius)) / counts.clip(min=1)[:, None]
-        return _Survey(center, radius / math.sqrt(len(center)), means, counts)
+    def _place(self, index: np.ndarray) -> np.ndarray:
+        """Return the labels' unit vectors, going by these rows of the sample."""
+        rows, origin, targets, _, _ = self._sample
+        members = _memberships(targets[index], self.n_labels)
+        sums = safe_sparse_dot(members.T, rows[index], dense_output=True)
+        sums = sums - np.outer(members.sum(axis=0), origin)
+        if self.phrase_vectors is not None:
+            names = normalize(self.phrase_vectors - self.phrase_vectors.mean(axis=0))
+            cosine = (normalize(sums) * names).sum(axis=1).mean()
+            sums += _ROWS_PER_NAME * np.clip(cosine / _TELLING_COSINE, 0, 1) * names
+        return normalize(sums)
 
-    def _sample(self, targets: np.ndarray) -> np.ndarray:
-        order = self.rng.permutation(len(targets))
-        members = _memberships(targets[order], self.n_labels).tocsc()
-        by_label = np.split(members.indices, members.indptr[1:-1])
-        return order[np.unique(np.concatenate([r[:_ROWS_PER_LABEL] for r in by_label]))]
+    def _sharpness(self) -> float:
+        """Return the scale at which prototypes best predict rows that they left out."""
+        rows, origin, targets, _, _ = self._sample
+        left_out = np.arange(len(targets))[::4][:_ROWS_FOR_SHARPNESS]
+        vectors = self._place(np.delete(np.arange(len(targets)), left_out))
+        cosines = torch.from_numpy(rows[left_out] @ vectors.T - origin @ vectors.T)
+        prior = self._prior_logits(targets, np.ones(len(targets)))
+        truth = torch.from_numpy(targets[left_out])
+        truth = truth if truth.ndim == 1 else truth.double()
+        return minimize_scalar(
+            lambda scale: cross_entropy(scale * cosines + prior, truth).mean().item(),
+            bounds=_SHARPNESS_RANGE,
+        ).x
 
-
-def shrink_toward(
-    names: np.ndarray, means: np.ndarray, counts: np.ndarray
-) -> np.ndarray:
-    """Return the empirical Bayes estimate of each label's mean, given its name.
-
-    The true means are taken to be one multiple of the names' unit vectors, plus a
-    residual. A mean of n unit rows adds noise of variance 1 / n to that. So names that
-    say nothing of the texts get no weight, and a label with few rows leans on its name.
-    """
-    if _NAME_ROWS is not None:
-        return means * counts[:, None] + _NAME_ROWS * names
-    seen = counts > 0
-    expected = names * max((means * names).sum(axis=1)[seen].mean(), 0)
-    residuals = means - expected
-    excess = row_norms(residuals[seen], squared=True) - 1 / counts[seen]
-    signal = counts * max(excess.mean(), 0.01)
-    return expected + residuals * (signal / (signal + 1))[:, None]
+    def _prior_logits(self, targets: np.ndarray, weights: np.ndarray) -> torch.Tensor:
+        mass = _memberships(targets, self.n_labels).T @ weights
+        prior = (mass + 0.5) / (weights.sum() + 1)
+        return torch.from_numpy(np.log(prior) if targets.ndim == 1 else logit(prior))
 
 
 def _memberships(targets: np.ndarray, n_labels: int) -> scipy.sparse.csr_array:
     if targets.ndim == 2:
-        return scipy.sparse.csr_array(targets).astype(np.float32)
-    return scipy.sparse.eye_array(n_labels, format="csr", dtype=np.float32)[targets]
+        return scipy.sparse.csr_array(targets).astype(np.float64)
+    return scipy.sparse.eye_array(n_labels, format="csr")[targets]

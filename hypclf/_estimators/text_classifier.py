@@ -136,7 +136,7 @@ class TextClassifier(CallbackSupportMixin, FittedTextClassifier, metaclass=ABCMe
                 monitor.logits_.numpy(), valid.targets, valid.weights
             )
         self.best_epoch_ = monitor.epoch_ or len(self.history_)
-        vars(self).update(_predictive_attributes(module, decider))
+        self.__dict__.update(_predictive_attributes(module, decider))
         return self
 
     def _read_rows(
@@ -165,15 +165,15 @@ class TextClassifier(CallbackSupportMixin, FittedTextClassifier, metaclass=ABCMe
 
         key = self._checkpoint_key(inputs, targets, weights, len(train), groups)
         rng = self._own_random_state(key)
-        if X_val is None and self._needs_validation_rows(len(train)):
-            train, validation = hold_out(targets, self.validation_fraction, groups, rng)
+        if X_val is None and (share := self._share_to_hold_out(len(train))):
+            train, validation = hold_out(targets, share, groups, rng)
         return Rows(inputs, targets, weights, positives, train, validation), rng, key
 
-    def _needs_validation_rows(self, n_rows: int) -> bool:
+    def _share_to_hold_out(self, n_rows: int) -> float | None:
         tunes = self._labels_.multilabel and isinstance(self.threshold, str)
         auto = self.early_stopping == "auto"
         stops = n_rows > _MANY_ROWS if auto else bool(self.early_stopping)
-        return self.validation_fraction is not None and (tunes or stops)
+        return self.validation_fraction if tunes or stops else None
 
     def _checkpoint_key(self, *data: Any) -> str | None:
         if self.checkpoint_dir is None:
@@ -189,7 +189,7 @@ class TextClassifier(CallbackSupportMixin, FittedTextClassifier, metaclass=ABCMe
         """Return a generator other than NumPy's global one; on resuming, the same."""
         if self.random_state is not None:
             return check_random_state(self.random_state)
-        return np.random.RandomState(key and int(key[:8], 16))
+        return np.random.RandomState(int(key[:8], 16) if key else None)
 
     def _open_decider(self, rows: Rows) -> Decider:
         """Check the threshold and the scoring, and return a decider yet to be tuned."""

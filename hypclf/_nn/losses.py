@@ -21,7 +21,7 @@ class CrossEntropy(nn.Module):
         self.register_buffer("positive_weights", positive_weights)
 
     def forward(self, outputs: Outputs, targets: Tensor) -> Tensor:
-        return _cross_entropy(outputs["logits"], targets, self.positive_weights)
+        return cross_entropy(outputs["logits"], targets, self.positive_weights)
 
 
 class DistanceWeightedLoss(CrossEntropy):
@@ -51,19 +51,34 @@ class DistanceWeightedLoss(CrossEntropy):
 
 
 class HierarchicalLoss(CrossEntropy):
-    """Cross-entropy, plus the expected Poincaré distance to the right label."""
+    """Cross-entropy on the labels, and on the inner nodes that their scores imply.
 
-    label_points: Tensor
+    ``below`` is (n_labels, n_nodes): 1 where the label is at or below the node. A
+    node's probability is that of any label below it, so a mistake costs more the
+    higher in the hierarchy it leaves the right path.
+    """
+
+    below: Tensor
+    node_weights: Tensor
 
     def __init__(
-        self, positive_weights: Tensor, label_points: Tensor, weight: float
+        self, positive_weights: Tensor, below: Tensor, node_weights: Tensor
     ) -> None:
         super().__init__(positive_weights)
-        self.register_buffer("label_points", label_points)
-        self.weight = weight
+        self.register_buffer("below", below)
+        self.register_buffer("node_weights", node_weights)
 
     def forward(self, outputs: Outputs, targets: Tensor) -> Tensor:
-        return super().forward(outputs, targets)
+        logits, tiny = outputs["logits"], torch.finfo(torch.float32).tiny
+        if targets.ndim == 1:
+            log_proba = (logits.softmax(dim=1) @ self.below).clamp(min=tiny).log()
+            at_nodes = -log_proba * self.below[targets]
+        else:  # Each node is one more binary label, and counts as one.
+            if_absent = F.softplus(logits) @ self.below
+            if_present = -(-torch.expm1(-if_absent)).clamp(min=tiny).log()
+            at_nodes = if_present.where(targets @ self.below > 0, if_absent)
+            at_nodes = at_nodes / logits.shape[1]
+        return super().forward(outputs, targets) + at_nodes @ self.node_weights
 
 
 class GroupedLoss(CrossEntropy):
@@ -88,13 +103,14 @@ class GroupedLoss(CrossEntropy):
         else:
             counts = torch.zeros_like(group_logits).index_add(1, self.groups, targets)
             in_group = counts.clamp(max=1)
-        group_loss = _cross_entropy(group_logits, in_group)
+        group_loss = cross_entropy(group_logits, in_group)
         return super().forward(outputs, targets) + self.group_weight * group_loss
 
 
-def _cross_entropy(
+def cross_entropy(
     logits: Tensor, targets: Tensor, positive_weights: Tensor | None = None
 ) -> Tensor:
+    """Return the softmax cross-entropy of each row, or its mean binary one."""
     if targets.ndim == 1:
         return F.cross_entropy(logits, targets, reduction="none")
     return F.binary_cross_entropy_with_logits(

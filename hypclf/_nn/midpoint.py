@@ -4,7 +4,7 @@ from torch import Tensor
 
 
 def midpoint(weights: Tensor, points: Tensor) -> Tensor:
-    """Return the centroid of the points for each row of weights: (n, m), (m, d) -> (n, d).
+    """Return the points' centroid for each row of weights: (n, m), (m, d) -> (n, d).
 
     The points are summed on the hyperboloid, and the sum is scaled back onto it. Weight
     that is split between distant points so gives a point near their common ancestor.

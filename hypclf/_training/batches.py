@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -12,7 +12,7 @@ from torch import Tensor
 from hypclf._nn.packing import TokenBatch
 from hypclf._nn.tokens import TokenTable
 
-Table = TokenTable | np.ndarray | scipy.sparse.csr_array | scipy.sparse.csr_matrix
+Table: TypeAlias = TokenTable | np.ndarray | scipy.sparse.csr_array
 
 # Enough to keep a device busy when no gradients are kept, and little memory.
 _TOKENS_ON_CPU, _TOKENS_ON_GPU, _FEATURE_ROWS = 2048, 32768, 256

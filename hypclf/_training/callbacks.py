@@ -1,4 +1,4 @@
-"""skorch callbacks that watch a ``Net``: validation, progress and scikit-learn's own."""
+"""Callbacks that watch a ``Net``: validation, progress and scikit-learn's own."""
 
 import math
 import sys
@@ -68,7 +68,7 @@ class Validation(Callback):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go back to where ``state_dict`` was called."""
-        vars(self).update(state)
+        self.__dict__.update(state)
 
 
 class Progress(Callback):

@@ -20,7 +20,7 @@ SECONDS_BETWEEN_SAVES = 600
 
 
 class Checkpoint(Callback):
-    """Resume from ``path`` if it exists; save to it each epoch, and within long ones."""
+    """Resume from ``path`` if it exists; save to it after epochs and in long ones."""
 
     def __init__(self, path: Path, validation: Validation) -> None:
         self.path = path

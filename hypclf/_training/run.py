@@ -40,7 +40,7 @@ def run_training(
         callbacks.append(stack.enter_context(closing(Progress(verbose))))
         net = Net(module, loss, plan, callbacks)
         # A skorch net refers to itself, so its optimizer would wait for the collector.
-        stack.callback(vars(net).clear)
+        stack.callback(net.__dict__.clear)
         net.train(train, valid)
         module.zero_grad()
         return plain_history(net.history, batches=False)

@@ -12,7 +12,7 @@ _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 def __getattr__(name: str) -> Any:
     if name in __all__ and find_spec("matplotlib") is None:
         raise ImportError(
-            f"{name} needs matplotlib, which comes with the `plot` extra: "
-            "pip install 'hypclf[plot]'"
+            f"{name} needs matplotlib, hypclf's `plot` extra. Install it with "
+            "`pip install matplotlib`."
         )
     return _load(name)

@@ -33,7 +33,7 @@ def batch_of(encoder, texts, **options):
 
 
 def one_text_at_a_time(folder, texts, pooling):
-    """The oracle: transformers' own tokenizer and model, with no padding to get wrong."""
+    """The oracle: transformers' own tokenizer and model, with no padding at all."""
     model = transformers.AutoModel.from_pretrained(folder)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     vectors = []

@@ -85,7 +85,7 @@ def test_an_unfitted_estimator_is_refused_before_a_figure_opens(classifier):
 def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     monkeypatch.delitem(vars(plot), "LabelScoreDisplay", raising=False)
-    with pytest.raises(ImportError, match=r"hypclf\[plot\]"):
+    with pytest.raises(ImportError, match="`plot` extra"):
         from hypclf.plot import LabelScoreDisplay  # noqa: F401
 
 

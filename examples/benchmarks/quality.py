@@ -1,0 +1,147 @@
+"""Train and score the experiments behind the results page.
+
+    python examples/benchmarks/quality.py --data-dir DIR
+    python examples/benchmarks/quality.py --data-dir DIR --only 'ablation/' --seeds 3
+
+Each result is appended to a JSON Lines file with its settings, and is not run again.
+With --checkpoint-dir, an interrupted fit resumes too.
+"""
+
+import argparse
+import json
+import platform
+import re
+import time
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import torch
+from experiments import EXPERIMENTS
+from sklearn.metrics import f1_score
+from tasks import TASKS
+
+from hypclf.metrics import valueeval_f1_score
+
+N_CALIBRATION_BINS = 15
+
+
+def calibration_error(confidence, correct):
+    """Return the expected calibration error, over bins of equal width."""
+    bins = np.minimum(confidence * N_CALIBRATION_BINS, N_CALIBRATION_BINS - 1)
+    return np.abs(np.bincount(bins.astype(int), confidence - correct)).sum() / len(bins)
+
+
+def top_branch(hierarchy, label):
+    """Return the label's ancestor just below the root, or its root if there are many."""
+    top = 0 if len(hierarchy.roots) > 1 else 1
+    return min(n for n in (label, *hierarchy.ancestors(label)) if hierarchy.depth(n) == top)
+
+
+def evaluate(clf, split, hierarchy):
+    y, proba = split.y, clf.predict_proba(split.X)
+    if np.ndim(y) == 2:
+        predicted = proba > clf.threshold_
+        per_label = f1_score(y, predicted, average=None, zero_division=0)
+        return {
+            "official_f1": valueeval_f1_score(y, predicted.astype(int)),
+            "macro_f1": per_label.mean(),
+            "labels_at_0": int((per_label == 0).sum()),
+            "ece": calibration_error(proba.ravel(), y.to_numpy().ravel()),
+            "per_label_f1": dict(zip(y.columns, per_label.round(3), strict=True)),
+        }
+    predicted = clf.classes_[proba.argmax(axis=1)]
+    branch = np.vectorize({c: top_branch(hierarchy, c) for c in clf.classes_}.get)
+    return {
+        "accuracy": np.mean(predicted == y),
+        "weighted_f1": f1_score(y, predicted, average="weighted"),
+        # The HypEmo paper's code passes the arguments in this order.
+        "swapped_f1": f1_score(predicted, y, average="weighted"),
+        "wrong_branch": np.mean(branch(predicted) != branch(y)),
+        "ece": calibration_error(proba.max(axis=1), predicted == y),
+    }
+
+
+def run(name, seed, args):
+    experiment = EXPERIMENTS[name]
+    task = experiment.select(TASKS[experiment.task](args.data_dir), seed)
+    clf = experiment.make(task, seed).set_params(
+        random_state=seed, device=args.device, checkpoint_dir=args.checkpoint_dir
+    )
+    if args.encoder:
+        clf.set_params(encoder=args.encoder)
+    # With a few rows a class, nobody has thousands more to validate on.
+    X_val, y_val = (None, None) if experiment.rows_per_class else task.validation
+
+    start = time.perf_counter()
+    clf.fit(*task.train, X_val=X_val, y_val=y_val)
+    seconds = time.perf_counter() - start
+    device = next(clf.module_.parameters()).device
+    on_gpu = device.type == "cuda"
+    return {
+        "experiment": name,
+        "encoder": args.encoder,
+        "seed": seed,
+        "settings": {
+            key: value if isinstance(value, str | float | int | None) else repr(value)[:200]
+            for key, value in clf.get_params(deep=False).items()
+        },
+        "hardware": torch.cuda.get_device_name(device) if on_gpu else platform.machine(),
+        "seconds": round(seconds),
+        "best_epoch": clf.best_epoch_,
+        "validation": evaluate(clf, task.validation, task.hierarchy),
+        "test": evaluate(clf, task.test, task.hierarchy),
+    }
+
+
+def recorded(args, names):
+    lines = args.results.read_text().splitlines() if args.results.exists() else []
+    records = map(json.loads, lines)
+    return [r for r in records if r["experiment"] in names and r["encoder"] == args.encoder]
+
+
+def summarise(records, split):
+    """Print the mean and standard deviation over seeds, in per cent."""
+    scores = pd.DataFrame([r[split] for r in records], [r["experiment"] for r in records])
+    for name, rows in scores.select_dtypes("number").groupby(level=0):
+        rows = rows.dropna(axis=1)
+        rows *= np.where(rows.columns == "labels_at_0", 1, 100)
+        cells = (f"{k} {x.mean():.1f}±{x.std(ddof=0):.1f}" for k, x in rows.items())
+        print(f"{name} ({len(rows)} seeds):", ", ".join(cells))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data-dir", type=Path, required=True)
+    parser.add_argument(
+        "--only",
+        default="^default/(empathetic_dialogues|goemotions|valueeval)$",
+        help="a regular expression for names in experiments.py",
+    )
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--encoder", help="in place of each experiment's own")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--split", choices=["validation", "test"], default="test")
+    parser.add_argument("--results", type=Path, default=Path("results.jsonl"))
+    parser.add_argument("--checkpoint-dir", type=Path)
+    args = parser.parse_args()
+
+    names = [name for name in EXPERIMENTS if re.search(args.only, name)]
+    if not names:
+        parser.error(f"--only matches none of: {', '.join(EXPERIMENTS)}")
+    done = {(record["experiment"], record["seed"]) for record in recorded(args, names)}
+    for record in joblib.Parallel(args.jobs, return_as="generator_unordered", batch_size=1)(
+        joblib.delayed(run)(name, seed, args)
+        for seed in range(args.seeds)
+        for name in names
+        if (name, seed) not in done
+    ):
+        with args.results.open("a") as file:
+            print(json.dumps(record), file=file)
+    summarise(recorded(args, names), args.split)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""The papers' equations, against values worked out with scalar arithmetic."""
+
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hypclf._nn import ball
+from hypclf._nn.heads import GroupedHead, ProjectingHead
+from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss, GroupedLoss
+from hypclf._nn.midpoint import midpoint
+
+ONES = torch.ones(3)
+# Under a softmax these are 1/8, 2/8 and 5/8; under a sigmoid, 1/2, 2/3 and 5/6.
+LOGITS = torch.tensor([[1.0, 2.0, 5.0]]).log()
+LABEL_POINTS = torch.tensor([[0.0, 0.0], [-0.5, 0.0], [0.8, 0.0]])
+# Along a diameter, x is ln((1 + x) / (1 - x)) from the origin, so 0.5 is ln 3 from it.
+OUTPUTS = {"logits": LOGITS, "points": torch.tensor([[0.5, 0.0]])}
+SECOND, FIRST_TWO = torch.tensor([1]), torch.tensor([[1.0, 1.0, 0.0]])
+BINARY = (math.log(2) + math.log(3 / 2) + math.log(6)) / 3
+
+
+def test_eq_5_is_the_negative_log_probability():
+    assert CrossEntropy(ONES)(OUTPUTS, SECOND).item() == pytest.approx(math.log(4))
+    assert CrossEntropy(ONES)(OUTPUTS, FIRST_TWO).item() == pytest.approx(BINARY)
+
+
+def test_positive_weights_scale_only_the_positive_cases():
+    loss = CrossEntropy(torch.tensor([3.0, 1.0, 7.0]))(OUTPUTS, FIRST_TWO)
+    assert loss.item() == pytest.approx(BINARY + 2 * math.log(2) / 3)
+
+
+@pytest.mark.parametrize(
+    ("hyperbolic", "to_first", "to_second"),
+    [(True, math.log(3), 2 * math.log(3)), (False, 0.5, 1.0)],
+)
+def test_eq_7_weights_by_the_distance_to_the_label(hyperbolic, to_first, to_second):
+    loss = DistanceWeightedLoss(ONES, LABEL_POINTS, hyperbolic=hyperbolic)
+    no_label = (math.log(2) + math.log(3) + math.log(6)) / 3
+    for targets, expected in [
+        (SECOND, to_second * math.log(4)),
+        (FIRST_TWO, (to_first + to_second) / 2 * BINARY),
+        (torch.zeros(1, 3), no_label),
+    ]:
+        assert loss(OUTPUTS, targets).item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_eq_7_pulls_the_text_toward_its_label():
+    points = OUTPUTS["points"].clone().requires_grad_()
+    loss = DistanceWeightedLoss(ONES, LABEL_POINTS, hyperbolic=True)
+    loss({**OUTPUTS, "points": points}, SECOND).backward()
+    slope = 2 / (1 - 0.5**2)  # of ln((1 + x) / (1 - x))
+    assert points.grad.tolist() == [pytest.approx([slope * math.log(4), 0], rel=1e-4)]
+
+
+def test_the_group_loss_counts_four_times():
+    loss = GroupedLoss(ONES, torch.tensor([1, 1, 0]), group_weight=4)
+    outputs = {**OUTPUTS, "group_logits": torch.tensor([[1.0, 3.0]]).log()}
+    single = math.log(4) + 4 * math.log(4 / 3)
+    several = BINARY + 4 * (math.log(2) + math.log(4 / 3)) / 2
+    assert loss(outputs, SECOND).item() == pytest.approx(single)
+    assert loss(outputs, FIRST_TWO).item() == pytest.approx(several)
+
+
+def test_the_grouped_head_equals_one_network_for_each_label():
+    groups = [1, 0, 1, 2, 0]
+    head = GroupedHead(
+        groups=groups, skip=False, n_features=6, n_labels=5, dropout=0.0, scaling="none"
+    )
+    x = torch.linspace(-2, 2, 18).view(3, 6)
+    outputs = head(x)
+
+    def apply(layers, index, inputs):
+        return inputs @ layers.weight[index] + layers.bias[index]
+
+    hidden = head.group_hidden(head.shared(x).relu()).relu().split(64, dim=1)
+    for label, group in enumerate(groups):
+        own = apply(head.label_hidden, label, hidden[group]).relu()
+        expected = apply(head.label_output, label, own)[:, 0]
+        torch.testing.assert_close(outputs["logits"][:, label], expected)
+        expected = apply(head.group_output, group, hidden[group])[:, 0]
+        torch.testing.assert_close(outputs["group_logits"][:, group], expected)
+
+
+@pytest.mark.parametrize("scale", [0.0, 1.0, 1e4])
+def test_projections_stay_inside_the_ball_with_a_gradient(scale):
+    head = ProjectingHead(
+        n_components=4,
+        hyperbolic=True,
+        n_features=6,
+        n_labels=3,
+        dropout=0,
+        scaling="none",
+    )
+    points = head(torch.full((1, 6), scale))["points"]
+    points.sum().backward()
+    assert points.norm() < 0.999
+    assert 0 < head.projection.bias.grad.norm() < math.inf
+
+
+coordinates = st.lists(st.floats(-2, 2), min_size=6, max_size=6)
+
+
+@given(coordinates)
+def test_the_midpoint_of_two_points_is_halfway_between_them(values):
+    ends = ball.expmap0(torch.tensor(values, dtype=torch.float64).view(2, 3))
+    weights = torch.tensor([[0.5, 0.5], [1, 0], [0, 0]], dtype=torch.float64)
+    middle, first, neither = midpoint(weights, ends)
+    half = ball.distance(*ends).item() / 2
+    assert ball.distance(middle, ends).tolist() == pytest.approx([half, half], abs=1e-6)
+    torch.testing.assert_close(first, ends[0])
+    assert neither.tolist() == [0, 0, 0]
