@@ -1,7 +1,7 @@
 """Measure what encoding each text once saves, with a frozen encoder.
 
-    python examples/benchmarks/frozen.py grid --data-dir DIR
-    python examples/benchmarks/frozen.py paper --data-dir DIR --rows 512
+python examples/benchmarks/frozen.py grid --data-dir DIR
+python examples/benchmarks/frozen.py paper --data-dir DIR --rows 512
 """
 
 import argparse
@@ -58,7 +58,10 @@ def grid(args):
 
 def encode_one_epoch(name, X, device):
     """Do the encoding of one epoch in a plain loop, with no head to train."""
-    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name)
+    tokenizer, model = (
+        AutoTokenizer.from_pretrained(name),
+        AutoModel.from_pretrained(name),
+    )
     model.to(device)
     first, second = list(X["Premise"]), list(X["Stance"] + " " + X["Conclusion"])
     start = time.perf_counter()

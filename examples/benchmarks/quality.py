@@ -36,7 +36,9 @@ def calibration_error(confidence, correct):
 def top_branch(hierarchy, label):
     """Return the label's ancestor just below the root, or its root if there are many."""
     top = 0 if len(hierarchy.roots) > 1 else 1
-    return min(n for n in (label, *hierarchy.ancestors(label)) if hierarchy.depth(n) == top)
+    return min(
+        n for n in (label, *hierarchy.ancestors(label)) if hierarchy.depth(n) == top
+    )
 
 
 def evaluate(clf, split, hierarchy):
@@ -84,10 +86,14 @@ def run(name, seed, args):
         "encoder": args.encoder,
         "seed": seed,
         "settings": {
-            key: value if isinstance(value, str | float | int | None) else repr(value)[:200]
+            key: value
+            if isinstance(value, str | float | int | None)
+            else repr(value)[:200]
             for key, value in clf.get_params(deep=False).items()
         },
-        "hardware": torch.cuda.get_device_name(device) if on_gpu else platform.machine(),
+        "hardware": torch.cuda.get_device_name(device)
+        if on_gpu
+        else platform.machine(),
         "seconds": round(seconds),
         "best_epoch": clf.best_epoch_,
         "validation": evaluate(clf, task.validation, task.hierarchy),
@@ -98,12 +104,16 @@ def run(name, seed, args):
 def recorded(args, names):
     lines = args.results.read_text().splitlines() if args.results.exists() else []
     records = map(json.loads, lines)
-    return [r for r in records if r["experiment"] in names and r["encoder"] == args.encoder]
+    return [
+        r for r in records if r["experiment"] in names and r["encoder"] == args.encoder
+    ]
 
 
 def summarise(records, split):
     """Print the mean and standard deviation over seeds, in per cent."""
-    scores = pd.DataFrame([r[split] for r in records], [r["experiment"] for r in records])
+    scores = pd.DataFrame(
+        [r[split] for r in records], [r["experiment"] for r in records]
+    )
     for name, rows in scores.select_dtypes("number").groupby(level=0):
         rows = rows.dropna(axis=1)
         rows *= np.where(rows.columns == "labels_at_0", 1, 100)
@@ -132,7 +142,9 @@ def main():
     if not names:
         parser.error(f"--only matches none of: {', '.join(EXPERIMENTS)}")
     done = {(record["experiment"], record["seed"]) for record in recorded(args, names)}
-    for record in joblib.Parallel(args.jobs, return_as="generator_unordered", batch_size=1)(
+    for record in joblib.Parallel(
+        args.jobs, return_as="generator_unordered", batch_size=1
+    )(
         joblib.delayed(run)(name, seed, args)
         for seed in range(args.seeds)
         for name in names

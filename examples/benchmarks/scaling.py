@@ -1,6 +1,6 @@
 """Show how time and memory grow with the texts, the labels and the number of fits.
 
-    python examples/benchmarks/scaling.py --data-dir DIR
+python examples/benchmarks/scaling.py --data-dir DIR
 """
 
 import argparse
@@ -53,7 +53,9 @@ def main(data_dir):
     for _ in range(20):
         clf.fit(X[:32], y[:32])
         sizes.append(resident())
-    print("MB after fits 1, 5, 10, 15, 20:", *(round(sizes[i]) for i in (0, 4, 9, 14, 19)))
+    print(
+        "MB after fits 1, 5, 10, 15, 20:", *(round(sizes[i]) for i in (0, 4, 9, 14, 19))
+    )
 
     features = np.random.default_rng(0).normal(size=(5_000, 384)).astype(np.float32)
     for n_labels in (500, 5_000):
@@ -63,7 +65,9 @@ def main(data_dir):
             HypEmoClassifier(encoder="precomputed", **SETTINGS),
             GroupedBertClassifier(groups, encoder="precomputed", **SETTINGS),
         ):
-            report(f"{type(head).__name__}, {n_labels} labels", head.fit, features, codes)
+            report(
+                f"{type(head).__name__}, {n_labels} labels", head.fit, features, codes
+            )
 
 
 if __name__ == "__main__":

@@ -164,9 +164,7 @@ def main():
         )
         useful = useful_flops(args.encoder, X) / compare(jobs, args, X, y)
         peak = peak_flops(args.device, fastest)
-        print(
-            f"{useful / peak:.0%} of a product's {peak / 1e9:.0f} GFLOP/s is useful"
-        )
+        print(f"{useful / peak:.0%} of a product's {peak / 1e9:.0f} GFLOP/s is useful")
         return
 
     with tempfile.TemporaryDirectory() as folder:

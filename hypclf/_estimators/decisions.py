@@ -1,17 +1,17 @@
-"""From logits to probabilities and labels: calibration and thresholds."""
+"""From logits to probabilities and labels."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_softmax, logit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score, f1_score
 
 from hypclf._inputs.targets import LabelSpace
+
+from .thresholds import tune_thresholds
 
 # Keeps the logit of a threshold of 0 or 1 finite, and far beyond any that a head gives.
 _MAX_LOGIT = 1e4
@@ -39,12 +39,14 @@ class Decider(ClassifierMixin, BaseEstimator):
     def tuned(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Self:
         """Return a copy with its temperature or open thresholds fitted to the rows."""
         if self.thresholds is None:
-            return type(self)(self.labels, None, fit_temperature(X, targets, weights))
+            if np.count_nonzero(weights) < _MIN_ROWS_TO_CALIBRATE:
+                return self
+            return replace(self, temperature=fit_temperature(X, targets, weights))
         thresholds = self.thresholds
         if np.isnan(thresholds).any():
             best = tune_thresholds(X, targets, weights)
             thresholds = np.where(np.isnan(thresholds), best, thresholds)
-        return type(self)(self.labels, thresholds)
+        return replace(self, thresholds=thresholds)
 
     def rate(
         self, scorer: Any, targets: np.ndarray, weights: np.ndarray, X: np.ndarray
@@ -86,43 +88,10 @@ class Decider(ClassifierMixin, BaseEstimator):
         )
 
 
-def read_thresholds(threshold: Any, labels: LabelSpace) -> np.ndarray | None:
-    """Return one threshold a label, NaN for ``"auto"``; None for single-label y."""
-    n_labels = len(labels.classes)
-    if not labels.multilabel:
-        if not isinstance(threshold, str) and not np.array_equal(threshold, 0.5):
-            raise ValueError(
-                f"threshold={threshold!r} is for multi-label y, but y has one class a "
-                "row. Leave it at 'auto'; for two classes, see scikit-learn's "
-                "FixedThresholdClassifier."
-            )
-        return None
-    if isinstance(threshold, str):
-        return np.full(n_labels, np.nan)
-    if isinstance(threshold, Mapping | pd.Series):
-        places = labels.locate(threshold.keys(), "threshold")
-        given = dict(
-            zip(places, (value for _, value in threshold.items()), strict=True)
-        )
-        threshold = [given.get(index, np.nan) for index in range(n_labels)]
-    values = np.asarray(threshold, dtype=np.float64)
-    if (
-        values.shape not in ((), (n_labels,))
-        or not ((values >= 0) & (values <= 1)).all()
-    ):
-        raise ValueError(
-            f"threshold should be 'auto', a number from 0 to 1, or one such number for "
-            f"each of the {n_labels} labels; got {threshold!r}."
-        )
-    return np.full(n_labels, values)
-
-
 def fit_temperature(
     logits: np.ndarray, targets: np.ndarray, weights: np.ndarray
 ) -> float:
     """Return the divisor of the logits under which the targets are likeliest."""
-    if np.count_nonzero(weights) < _MIN_ROWS_TO_CALIBRATE:
-        return 1.0
     rows = np.arange(len(targets))
 
     def loss(log_temperature: float) -> float:
@@ -130,20 +99,3 @@ def fit_temperature(
         return -np.average(scaled[rows, targets], weights=weights)
 
     return float(np.exp(minimize_scalar(loss, bounds=np.log(_TEMPERATURE_RANGE)).x))
-
-
-def tune_thresholds(
-    logits: np.ndarray, targets: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Return a threshold for each label that serves macro F1."""
-    grid = np.linspace(-5, 3, 81)
-    positives = weights @ targets
-    f1 = np.array(
-        [
-            2
-            * (weights @ (targets & (logits > cutoff)))
-            / np.maximum(positives + weights @ (logits > cutoff), 1e-12)
-            for cutoff in grid
-        ]
-    )
-    return np.full(logits.shape[1], expit(grid[f1.mean(axis=1).argmax()]))

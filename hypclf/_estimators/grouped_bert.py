@@ -43,8 +43,10 @@ class GroupedBertClassifier(TextClassifier):
         texts.
     group_loss_weight : float, default=0.25
         The weight of the groups' loss, beside 1 for the labels'.
-    loss : {{"cross_entropy", "reweighted"}}, default="cross_entropy"
-        TODO
+    loss : {{"reweighted", "cross_entropy"}}, default="reweighted"
+        For multi-label y, ``"reweighted"`` weights a label's positive cases by the
+        square root of the odds against it, without biasing its probability.
+        ``"cross_entropy"`` is the paper's loss. For single-label y they are the same.
     skip_connection : bool, default=True
         Whether a linear layer goes straight from the encoder to the labels, beside
         the paper's head.
@@ -76,7 +78,7 @@ class GroupedBertClassifier(TextClassifier):
     _: KW_ONLY
     grouper: LabelGrouper | None = None
     group_loss_weight: float = 0.25
-    loss: str = "cross_entropy"
+    loss: str = "reweighted"
     skip_connection: bool = True
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -192,7 +194,11 @@ class GroupedBertClassifier(TextClassifier):
         head = GroupedHead(
             groups=groups.tolist(), skip=bool(self.skip_connection), **head_settings
         )
-        return head, GroupedLoss(positive_weights, head.groups, self.group_loss_weight)
+        boosts = torch.ones_like(positive_weights)
+        if self.loss == "reweighted" and self._labels_.multilabel:
+            boosts = torch.exp(-prototypes.prior_logits / 2).float()
+        weight = float(self.group_loss_weight)
+        return head, GroupedLoss(positive_weights, head.groups, weight, boosts)
 
     def _find_groups(self, prototypes: Prototypes) -> np.ndarray:
         grouper = seeded_clone(self.grouper or LabelGrouper(), prototypes.rng)

@@ -24,17 +24,17 @@ from .parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
 from .prototypes import Prototypes
 from .text_classifier import TextClassifier
 
-# The weight of all the branches above an average label, beside 1 for the label itself.
-_BRANCH_WEIGHT = 2.0
-_POWER = 1
+# The hierarchical loss's mean margin, in logits. Margins make a model overconfident,
+# so its logits are divided by the second number until validation rows give a better.
+_MEAN_MARGIN, _TEMPERATURE_AFTER_MARGINS = 3.0, 1.2
 
 
 @dataclass(eq=False, repr=False)
 class HypEmoClassifier(TextClassifier):
     __doc__ = f"""Fine-tune a transformer on labels that form a hierarchy.
 
-    The labels are embedded in the Poincaré ball, as in HypEmo [1]_, and the loss uses
-    their places there. The defaults are the best settings that we know;
+    The labels are embedded in the Poincaré ball, as in HypEmo [1]_, and the loss knows
+    how far apart they are. The defaults are the best settings that we know;
     `from_paper` has the published ones.
 
     Parameters
@@ -47,9 +47,10 @@ class HypEmoClassifier(TextClassifier):
         one is used as it is, and with ``hierarchy="auto"`` brings its own hierarchy.
     loss : {{"hierarchical", "hypemo", "euclidean", "cross_entropy"}}, \
 default="hierarchical"
-        ``"hierarchical"`` adds to cross-entropy a cost for probability that lies far
-        from the right label. ``"hypemo"`` is the paper's Eq. 7, ``"euclidean"`` its
-        LabelEmb baseline, and ``"cross_entropy"`` its plain one.
+        ``"hierarchical"`` is cross-entropy with a margin for each wrong class, which
+        grows with its distance in the hierarchy; multi-label y gets no margins.
+        ``"hypemo"`` is the paper's Eq. 7, ``"euclidean"`` its LabelEmb baseline, and
+        ``"cross_entropy"`` its plain one.
 {PARAMETERS_DOC}
 
     Attributes
@@ -227,11 +228,10 @@ default="hierarchical"
             self.embedder or PoincareLabelEmbedder(), prototypes.rng
         ).fit(self.hierarchy_)
 
-        if self.loss == "cross_entropy":
+        if self._uses_margins:
+            return Head(**head_settings), self._margin_loss()
+        if self.loss in ("hierarchical", "cross_entropy"):
             return Head(**head_settings), CrossEntropy(positive_weights)
-        if self.loss == "hierarchical":
-            loss = HierarchicalLoss(positive_weights, *self._weighted_branches())
-            return Head(**head_settings), loss
         hyperbolic = self.loss == "hypemo"
         points = (
             self._label_points()
@@ -253,17 +253,22 @@ default="hierarchical"
         rows = locate(self.hierarchy_, self._labels_.display_names)
         return (above + scipy.sparse.eye_array(above.shape[0]))[rows]
 
-    def _weighted_branches(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """Return each set of labels that a node tells from the others, and its weight."""
-        below = self._below().astype(np.float32).tocsc()
-        sizes = below.sum(axis=0)
-        telling = np.flatnonzero((sizes > 1) & (sizes < below.shape[0]))
-        # A chain of nodes over the same labels counts once.
-        branches = np.unique(below[:, telling].toarray(), axis=1)
-        shares = branches.sum(axis=0) ** _POWER
-        per_label = (branches @ shares).mean() or 1
-        weights = _BRANCH_WEIGHT * shares / per_label
-        return torch.from_numpy(branches), torch.from_numpy(weights)
+    @property
+    def _uses_margins(self) -> bool:
+        return self.loss == "hierarchical" and not self._labels_.multilabel
+
+    def _default_temperature(self) -> float:
+        return _TEMPERATURE_AFTER_MARGINS if self._uses_margins else 1.0
+
+    def _margin_loss(self) -> HierarchicalLoss:
+        below = self._below().astype(np.float32)
+        shares = below.mean(axis=0, dtype=np.float64)
+        mean_distance = 2 * shares @ (1 - shares)  # between two labels drawn at random
+        return HierarchicalLoss(
+            n_above=torch.from_numpy(below.sum(axis=1)),
+            shared=torch.from_numpy(below[:, below.sum(axis=0) > 1].toarray()),
+            margin_per_node=float(_MEAN_MARGIN / mean_distance),
+        )
 
     def _label_points(self) -> torch.Tensor:
         rows = locate(self.embedder_.hierarchy_, self._labels_.display_names)

@@ -111,7 +111,7 @@ ATTRIBUTES_DOC = """\
         row had.
     temperature_ : float
         What the logits are divided by. For single-label y with validation rows it
-        calibrates the probabilities; otherwise it is 1.
+        is fitted to them, which calibrates the probabilities.
     history_ : list of dict
         For each epoch: ``epoch``, ``train_loss``, ``learning_rate``, ``dur`` in
         seconds, and with validation rows ``valid_loss`` and ``valid_score``.

@@ -62,6 +62,11 @@ class Prototypes:
         return _memberships(self.examples.targets, self.n_labels)
 
     @cached_property
+    def prior_logits(self) -> torch.Tensor:
+        """The logits that give each label its share of the training rows."""
+        return self._prior_of(self.examples.targets, self.examples.weights)
+
+    @cached_property
     def phrase_vectors(self) -> np.ndarray | None:
         """The encoder's vector for each label's description or name."""
         if self.vectorizer is None or self.phrases is None:
@@ -80,7 +85,7 @@ class Prototypes:
         head.spread.fill_(self._sample.radius / root_width)
         head.start_from(
             torch.from_numpy(self.vectors * self._sharpness() / root_width),
-            self._prior_logits(self.examples.targets, self.examples.weights),
+            self.prior_logits,
         )
 
     @cached_property
@@ -123,7 +128,7 @@ class Prototypes:
         left_out = np.arange(len(targets))[::4][:_ROWS_FOR_SHARPNESS]
         vectors = self._place(np.delete(np.arange(len(targets)), left_out))
         cosines = torch.from_numpy(rows[left_out] @ vectors.T - origin @ vectors.T)
-        prior = self._prior_logits(targets, np.ones(len(targets)))
+        prior = self._prior_of(targets, np.ones(len(targets)))
         truth = torch.from_numpy(targets[left_out])
         truth = truth if truth.ndim == 1 else truth.double()
         return minimize_scalar(
@@ -131,7 +136,7 @@ class Prototypes:
             bounds=_SHARPNESS_RANGE,
         ).x
 
-    def _prior_logits(self, targets: np.ndarray, weights: np.ndarray) -> torch.Tensor:
+    def _prior_of(self, targets: np.ndarray, weights: np.ndarray) -> torch.Tensor:
         mass = _memberships(targets, self.n_labels).T @ weights
         prior = (mass + 0.5) / (weights.sum() + 1)
         return torch.from_numpy(np.log(prior) if targets.ndim == 1 else logit(prior))

@@ -33,11 +33,12 @@ from hypclf._training.runtime import (
     seeded,
 )
 
-from .decisions import Decider, read_thresholds
+from .decisions import Decider
 from .fitted import FittedTextClassifier
 from .lifecycle import all_or_nothing
 from .prototypes import Prototypes
 from .rows import Rows, count, join, read_inputs, tabulate
+from .thresholds import read_thresholds
 
 # Above this, early_stopping="auto" holds rows out, as scikit-learn's boosting does.
 _MANY_ROWS = 10_000
@@ -198,7 +199,11 @@ class TextClassifier(CallbackSupportMixin, FittedTextClassifier, metaclass=ABCMe
         thresholds = read_thresholds(self.threshold, self._labels_)
         if thresholds is not None:
             thresholds[~rows.targets[rows.train].any(axis=0)] = 1.0
-        return Decider(self._labels_, thresholds)
+        return Decider(self._labels_, thresholds, self._default_temperature())
+
+    def _default_temperature(self) -> float:
+        """Return the divisor of the logits, for want of rows to calibrate on."""
+        return 1.0
 
     def _require_phrases(self, purpose: str) -> None:
         """Refuse a setting that embeds the labels' words, where that cannot be done."""

@@ -50,50 +50,52 @@ class DistanceWeightedLoss(CrossEntropy):
         return weights * super().forward(outputs, targets)
 
 
-class HierarchicalLoss(CrossEntropy):
-    """Cross-entropy on the labels, and on the inner nodes that their scores imply.
+class HierarchicalLoss(nn.Module):
+    """Cross-entropy in which the right label must beat each other one by a margin.
 
-    ``below`` is (n_labels, n_nodes): 1 where the label is at or below the node. A
-    node's probability is that of any label below it, so a mistake costs more the
-    higher in the hierarchy it leaves the right path.
+    The margin is in proportion to the distance between the two in the hierarchy: the
+    number of nodes that are at or above just one of them. ``n_above`` counts the nodes
+    at or above each label, and ``shared``, (n_labels, n_nodes), marks those of them
+    that have several labels below. No table of all pairs is needed.
     """
 
-    below: Tensor
-    node_weights: Tensor
+    n_above: Tensor
+    shared: Tensor
 
-    def __init__(
-        self, positive_weights: Tensor, below: Tensor, node_weights: Tensor
-    ) -> None:
-        super().__init__(positive_weights)
-        self.register_buffer("below", below)
-        self.register_buffer("node_weights", node_weights)
+    def __init__(self, n_above: Tensor, shared: Tensor, margin_per_node: float) -> None:
+        super().__init__()
+        self.register_buffer("n_above", n_above)
+        self.register_buffer("shared", shared)
+        self.margin_per_node = margin_per_node
 
     def forward(self, outputs: Outputs, targets: Tensor) -> Tensor:
-        logits, tiny = outputs["logits"], torch.finfo(torch.float32).tiny
-        if targets.ndim == 1:
-            log_proba = (logits.softmax(dim=1) @ self.below).clamp(min=tiny).log()
-            at_nodes = -log_proba * self.below[targets]
-        else:  # Each node is one more binary label, and counts as one.
-            if_absent = F.softplus(logits) @ self.below
-            if_present = -(-torch.expm1(-if_absent)).clamp(min=tiny).log()
-            at_nodes = if_present.where(targets @ self.below > 0, if_absent)
-            at_nodes = at_nodes / logits.shape[1]
-        return super().forward(outputs, targets) + at_nodes @ self.node_weights
+        in_common = self.shared[targets] @ self.shared.T
+        distances = self.n_above[targets][:, None] + self.n_above - 2 * in_common
+        margins = self.margin_per_node * distances.scatter(1, targets[:, None], 0.0)
+        return cross_entropy(outputs["logits"] + margins, targets)
 
 
 class GroupedLoss(CrossEntropy):
     """Grouped BERT's loss: that of the labels, plus a multiple of that of the groups.
 
-    A text is in a group when it has any of the group's labels.
+    A text is in a group when it has any of the group's labels. ``boosts`` multiplies
+    each label's positive cases. That would multiply the odds that the head learns, so
+    the loss multiplies them for it, and the head's own odds stay true.
     """
 
     groups: Tensor
+    log_boosts: Tensor
 
     def __init__(
-        self, positive_weights: Tensor, groups: Tensor, group_weight: float
+        self,
+        positive_weights: Tensor,
+        groups: Tensor,
+        group_weight: float,
+        boosts: Tensor,
     ) -> None:
-        super().__init__(positive_weights)
+        super().__init__(positive_weights * boosts)
         self.register_buffer("groups", groups)
+        self.register_buffer("log_boosts", boosts.log())
         self.group_weight = group_weight
 
     def forward(self, outputs: Outputs, targets: Tensor) -> Tensor:
@@ -103,8 +105,10 @@ class GroupedLoss(CrossEntropy):
         else:
             counts = torch.zeros_like(group_logits).index_add(1, self.groups, targets)
             in_group = counts.clamp(max=1)
-        group_loss = cross_entropy(group_logits, in_group)
-        return super().forward(outputs, targets) + self.group_weight * group_loss
+        label_loss = super().forward(
+            {"logits": outputs["logits"] + self.log_boosts}, targets
+        )
+        return label_loss + self.group_weight * cross_entropy(group_logits, in_group)
 
 
 def cross_entropy(

@@ -86,7 +86,9 @@ def test_early_stopping_keeps_the_best_epoch(classifier, texts, labels):
     # The fourth is the best, but gains less than tol, so the wait began at the second.
     assert (len(classifier.history_), classifier.best_epoch_) == (5, 4)
     np.testing.assert_allclose(
-        classifier.decision_function(texts[:9]), logits[3], atol=1e-4
+        classifier.decision_function(texts[:9]) * classifier.temperature_,
+        logits[3],
+        atol=1e-4,
     )
 
 

@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from scipy.special import logsumexp
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import cross_val_predict
@@ -82,6 +84,19 @@ def test_auto_finds_the_classes_that_look_alike():
         "c",
     ]
     assert all(len({child[0] for child in found.children(f)}) == 1 for f in families)
+
+
+def test_the_margins_follow_the_hierarchys_distances(clf, tree, texts, labels):
+    y = [{"cross": "cold"}.get(label, label) for label in labels]
+    clf.set_params(hierarchy=[*tree, ("glad", "x")], max_epochs=1).fit(texts, y)
+    classes = clf.classes_.tolist()
+    steps = np.array(
+        [[clf.hierarchy_.distance(a, b) for b in classes] for a in classes]
+    )
+    losses = clf._margin_loss()({"logits": torch.zeros(4, 4)}, torch.arange(4))
+    np.testing.assert_allclose(
+        losses, logsumexp(3 * steps / steps.mean(), axis=1), 1e-5
+    )
 
 
 def test_none_is_flat(clf, texts, labels):

@@ -9,7 +9,12 @@ from hypothesis import strategies as st
 
 from hypclf._nn import ball
 from hypclf._nn.heads import GroupedHead, ProjectingHead
-from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss, GroupedLoss
+from hypclf._nn.losses import (
+    CrossEntropy,
+    DistanceWeightedLoss,
+    GroupedLoss,
+    HierarchicalLoss,
+)
 from hypclf._nn.midpoint import midpoint
 
 ONES = torch.ones(3)
@@ -55,13 +60,31 @@ def test_eq_7_pulls_the_text_toward_its_label():
     assert points.grad.tolist() == [pytest.approx([slope * math.log(4), 0], rel=1e-4)]
 
 
+def test_margins_multiply_each_wrong_labels_odds():
+    # The second label is 2 nodes from its sibling, and 3 from the root's other child.
+    shared = torch.tensor([[1.0, 1.0], [1.0, 1.0], [1.0, 0.0]])
+    loss = HierarchicalLoss(torch.tensor([3.0, 3.0, 2.0]), shared, math.log(2))
+    expected = math.log((1 * 2**2 + 2 + 5 * 2**3) / 2)
+    assert loss(OUTPUTS, SECOND).item() == pytest.approx(expected)
+
+
 def test_the_group_loss_counts_four_times():
-    loss = GroupedLoss(ONES, torch.tensor([1, 1, 0]), group_weight=4)
+    loss = GroupedLoss(ONES, torch.tensor([1, 1, 0]), group_weight=4, boosts=ONES)
     outputs = {**OUTPUTS, "group_logits": torch.tensor([[1.0, 3.0]]).log()}
     single = math.log(4) + 4 * math.log(4 / 3)
     several = BINARY + 4 * (math.log(2) + math.log(4 / 3)) / 2
     assert loss(outputs, SECOND).item() == pytest.approx(single)
     assert loss(outputs, FIRST_TWO).item() == pytest.approx(several)
+
+
+def test_boosted_positives_leave_the_best_probability_true():
+    logits = torch.tensor([[0.25]]).log().requires_grad_()  # one row in five
+    loss = GroupedLoss(torch.ones(1), torch.tensor([0]), 0, boosts=torch.tensor([3.0]))
+    outputs = {"logits": logits.expand(5, 1), "group_logits": torch.zeros(5, 1)}
+    rows = loss(outputs, torch.eye(5, 1))
+    rows.sum().backward()
+    assert rows[0].item() == pytest.approx(3 * math.log(7 / 3))
+    assert logits.grad.item() == pytest.approx(0, abs=1e-6)
 
 
 def test_the_grouped_head_equals_one_network_for_each_label():

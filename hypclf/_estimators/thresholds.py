@@ -1,0 +1,84 @@
+"""Thresholds for multi-label y: read from a parameter, or tuned for macro F1."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import gaussian_filter1d
+from scipy.special import expit, logit
+
+from hypclf._inputs.targets import LabelSpace
+
+# The cutoffs that are tried, in log-odds about each label's centre.
+_STEP = 0.1
+_CUTOFFS = np.arange(-60, 61) * _STEP
+# F1 is smoothed over this many log-odds, so that a lucky gap between rows cannot win.
+_SMOOTHING = 0.6
+# A label with this many positive rows trusts its own F1 as much as all labels' mean.
+_HALF_TRUST = 10
+
+
+def read_thresholds(threshold: Any, labels: LabelSpace) -> np.ndarray | None:
+    """Return one threshold a label, NaN for ``"auto"``; None for single-label y."""
+    n_labels = len(labels.classes)
+    if not labels.multilabel:
+        if not isinstance(threshold, str) and not np.array_equal(threshold, 0.5):
+            raise ValueError(
+                f"threshold={threshold!r} is for multi-label y, but y has one class a "
+                "row. Leave it at 'auto'; for two classes, see scikit-learn's "
+                "FixedThresholdClassifier."
+            )
+        return None
+    if isinstance(threshold, str):
+        return np.full(n_labels, np.nan)
+    if isinstance(threshold, Mapping | pd.Series):
+        places = labels.locate(threshold.keys(), "threshold")
+        given = dict(
+            zip(places, (value for _, value in threshold.items()), strict=True)
+        )
+        threshold = [given.get(index, np.nan) for index in range(n_labels)]
+    values = np.asarray(threshold, dtype=np.float64)
+    if (
+        values.shape not in ((), (n_labels,))
+        or not ((values >= 0) & (values <= 1)).all()
+    ):
+        raise ValueError(
+            f"threshold should be 'auto', a number from 0 to 1, or one such number for "
+            f"each of the {n_labels} labels; got {threshold!r}."
+        )
+    return np.full(n_labels, values)
+
+
+def tune_thresholds(
+    logits: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return each label's best threshold, shrunk toward the one that suits them all.
+
+    Rare labels need lower thresholds, so cutoffs are compared about a centre of half
+    the label's log-odds.
+    """
+    positives = weights @ targets
+    centres = logit((positives + 0.5) / (weights.sum() + 1)) / 2
+    passed = np.searchsorted(_CUTOFFS, logits - centres)  # (n_rows, n_labels)
+    predicted = _weight_above_cutoffs(
+        passed, np.broadcast_to(weights[:, None], passed.shape)
+    )
+    hits = _weight_above_cutoffs(passed, weights[:, None] * targets)
+    f1 = 2 * hits / (predicted + positives[:, None]).clip(min=np.finfo(float).tiny)
+
+    f1 = gaussian_filter1d(f1, _SMOOTHING / _STEP, mode="nearest")
+    trust = (positives / (positives + _HALF_TRUST))[:, None]
+    merit = trust * f1 + (1 - trust) * f1.mean(axis=0)
+    # Of equally good cutoffs, take the one nearest the centre.
+    nearest_first = np.abs(_CUTOFFS).argsort(kind="stable")
+    best = nearest_first[merit[:, nearest_first].round(9).argmax(axis=1)]
+    return expit(centres + _CUTOFFS[best])
+
+
+def _weight_above_cutoffs(passed: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Sum the weights above each cutoff, from the number of cutoffs that each passed."""
+    n_labels, n_bins = passed.shape[1], len(_CUTOFFS) + 1
+    cells = passed + n_bins * np.arange(n_labels)
+    sums = np.bincount(cells.ravel(), weights.ravel(), n_labels * n_bins)
+    return sums.reshape(n_labels, n_bins)[:, :0:-1].cumsum(axis=1)[:, ::-1]
