@@ -115,7 +115,6 @@ default="hierarchical"
             batch_size=16,
             learning_rate=1e-5,
             head_learning_rate=None,
-            layer_decay=1.0,
             weight_decay=0.01,
             warmup_fraction=0.0,
             lr_schedule="constant",

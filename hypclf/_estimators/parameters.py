@@ -30,13 +30,11 @@ PARAMETERS_DOC = """\
         The rows that go through the encoder at once, with their gradients added up.
         It saves memory and leaves the batch as it is. None is ``batch_size``.
     learning_rate : float or "auto", default="auto"
-        The peak rate of the encoder's top layer, or of the head where no layer is
+        The peak rate of the encoder, or of the head where the encoder is not
         trained. ``"auto"`` is lower for a larger encoder.
     head_learning_rate : float, "auto" or None, default="auto"
         The peak rate of the head, while the encoder is trained. None is
         ``learning_rate``.
-    layer_decay : float, default=1.0
-        The ratio of each encoder layer's rate to that of the layer above it.
     weight_decay : float, default=0.01
         AdamW's decay, for all weights but biases, norms and embeddings.
     warmup_fraction : float, default=0.1
@@ -144,7 +142,6 @@ class TextParameters:
     micro_batch_size: int | None = None
     learning_rate: float | str = "auto"
     head_learning_rate: float | str | None = "auto"
-    layer_decay: float = 1.0
     weight_decay: float = 0.01
     warmup_fraction: float = 0.1
     lr_schedule: str = "linear"
@@ -178,7 +175,6 @@ class TextParameters:
         "micro_batch_size": [_COUNT, None],
         "learning_rate": [_RATE, _AUTO],
         "head_learning_rate": [_RATE, _AUTO, None],
-        "layer_decay": [Interval(Real, 0, 1, closed="right")],
         "weight_decay": [Interval(Real, 0, None, closed="left")],
         "warmup_fraction": [Interval(Real, 0, 1, closed="both")],
         "lr_schedule": [StrOptions({"linear", "cosine", "constant"})],
@@ -235,7 +231,6 @@ class TextParameters:
             micro_batch_size=int(self.micro_batch_size or self.batch_size),
             encoder_rate=rate,
             head_rate=head_rate,
-            layer_decay=float(self.layer_decay),
             weight_decay=float(self.weight_decay),
             warmup_fraction=float(self.warmup_fraction),
             lr_schedule=self.lr_schedule,

@@ -94,16 +94,11 @@ class Encoder(nn.Module):
         """The length of a text's vector."""
         return self.model.config.hidden_size
 
-    @property
-    def layers(self) -> list[nn.Module]:
-        """The transformer layers from the bottom up; none where they share weights."""
-        depth = self.model.config.num_hidden_layers
-        stacks = (m for m in self.model.modules() if isinstance(m, nn.ModuleList))
-        return next((list(stack) for stack in stacks if len(stack) == depth), [])
-
     def train_only_top(self, n_layers: int) -> None:
         """Freeze the embeddings, and every layer below the top ``n_layers``."""
-        layers = self.layers
+        depth = self.model.config.num_hidden_layers
+        stacks = (m for m in self.model.modules() if isinstance(m, nn.ModuleList))
+        layers = next((list(stack) for stack in stacks if len(stack) == depth), [])
         if n_layers > len(layers):
             raise ValueError(
                 f"n_trainable_layers={n_layers}, but the encoder has {len(layers)} "

@@ -35,7 +35,6 @@ class Plan:
     micro_batch_size: int
     encoder_rate: float
     head_rate: float
-    layer_decay: float
     weight_decay: float
     warmup_fraction: float
     lr_schedule: str
@@ -79,7 +78,6 @@ class Net(NeuralNet):
             self.module_,
             encoder_rate=plan.encoder_rate,
             head_rate=plan.head_rate,
-            layer_decay=plan.layer_decay,
             weight_decay=plan.weight_decay,
         )
         self.optimizer_ = torch.optim.AdamW(groups, fused=True)

@@ -11,39 +11,18 @@ from hypclf._nn.module import TextModule
 
 
 def parameter_groups(
-    module: TextModule,
-    *,
-    encoder_rate: float,
-    head_rate: float,
-    layer_decay: float,
-    weight_decay: float,
+    module: TextModule, *, encoder_rate: float, head_rate: float, weight_decay: float
 ) -> list[dict[str, Any]]:
-    """Group the trained parameters by peak rate and weight decay, the head's last.
-
-    Each layer learns at ``layer_decay`` times the rate of the one above it. Biases,
-    norms and embeddings are not decayed.
-    """
-    rates: dict[nn.Parameter, float] = {}
-    if module.encoder is not None:
-        layers = module.encoder.layers
-        lowest = encoder_rate * layer_decay ** len(layers)
-        rates = dict.fromkeys(module.encoder.parameters(), lowest)
-        for depth, layer in enumerate(reversed(layers)):
-            rates |= dict.fromkeys(
-                layer.parameters(), encoder_rate * layer_decay**depth
-            )
-    rates |= dict.fromkeys(module.head.parameters(), head_rate)
-
+    """Group the trained parameters. Biases, norms and embeddings are not decayed."""
     groups = defaultdict(list)
+    in_head = set(module.head.modules())
     for layer in module.modules():
+        rate = head_rate if layer in in_head else encoder_rate
+        is_table = isinstance(layer, nn.Embedding | ActiveRows)
         for name, parameter in layer.named_parameters(recurse=False):
             if parameter.requires_grad:
-                decays = (
-                    parameter.ndim > 1
-                    and name != "bias"
-                    and not isinstance(layer, nn.Embedding | ActiveRows)
-                )
-                groups[rates[parameter], weight_decay * decays].append(parameter)
+                decays = parameter.ndim > 1 and name != "bias" and not is_table
+                groups[rate, weight_decay * decays].append(parameter)
     return [
         {"params": parameters, "lr": rate, "weight_decay": decay}
         for (rate, decay), parameters in groups.items()
