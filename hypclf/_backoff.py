@@ -19,10 +19,11 @@ from sklearn.utils.validation import check_is_fitted
 from hypclf._inputs.cells import read_cells
 from hypclf._inputs.split import hold_out
 from hypclf._inputs.tables import show, show_some
+from hypclf._inputs.wrappers import unwrap
 from hypclf._labels.climbing import climb
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.lookup import locate
-from hypclf._labels.overlap import ABSTAINED, lineage_matrix, mark_nodes, overlap_scores
+from hypclf._labels.lookup import lineage_matrix, locate
+from hypclf._labels.overlap import ABSTAINED, mark_nodes, overlap_scores
 from hypclf._sklearn import (
     HasMethods,
     Interval,
@@ -274,18 +275,8 @@ def _climb(
     return climb(hierarchy, _nodes_of(estimator.classes_, estimator, hierarchy), proba)
 
 
-def _fitted_attribute(estimator: Any, name: str) -> Any:
-    """Read an attribute through pipelines and searches, or give None."""
-    while estimator is not None and not hasattr(estimator, name):
-        steps = getattr(estimator, "steps", None)
-        estimator = (
-            steps[-1][1] if steps else getattr(estimator, "best_estimator_", None)
-        )
-    return getattr(estimator, name, None)
-
-
 def _find_hierarchy(estimator: Any) -> LabelHierarchy:
-    hierarchy = _fitted_attribute(estimator, "hierarchy_")
+    hierarchy = getattr(unwrap(estimator)[1], "hierarchy_", None)
     if hierarchy is None:
         raise ValueError(
             "hierarchy is None, and the fitted estimator has no hierarchy_ to use in "
@@ -297,7 +288,7 @@ def _find_hierarchy(estimator: Any) -> LabelHierarchy:
 def _nodes_of(labels: Any, estimator: Any, hierarchy: LabelHierarchy) -> np.ndarray:
     """Give the node index of each label, which may be one of the estimator's codes."""
     codes, values = pd.factorize(np.asarray(labels))
-    names = _fitted_attribute(estimator, "label_names_")
+    names = getattr(unwrap(estimator)[1], "label_names_", None)
     name_of = {} if names is None else dict(zip(estimator.classes_, names, strict=True))
     # Once codes have names, a code that looks like a node's name is a coincidence.
     if unnamed := [

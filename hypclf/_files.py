@@ -146,6 +146,8 @@ def _simplify(name: str, value: Any) -> Any:
     """Find plain data that means the same to the estimator."""
     if name == "hierarchy":
         return LabelHierarchy(value)
+    if name == "device":
+        return str(value)
     return dict(value) if isinstance(value, Mapping) else value
 
 

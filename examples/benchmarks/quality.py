@@ -22,6 +22,7 @@ from experiments import EXPERIMENTS
 from sklearn.metrics import f1_score
 from tasks import TASKS
 
+from hypclf._labels.lookup import locate, top_branches
 from hypclf.metrics import valueeval_f1_score
 
 N_CALIBRATION_BINS = 15
@@ -31,14 +32,6 @@ def calibration_error(confidence, correct):
     """Return the expected calibration error, over bins of equal width."""
     bins = np.minimum(confidence * N_CALIBRATION_BINS, N_CALIBRATION_BINS - 1)
     return np.abs(np.bincount(bins.astype(int), confidence - correct)).sum() / len(bins)
-
-
-def top_branch(hierarchy, label):
-    """Return the label's ancestor just below the root, or its root if there are many."""
-    top = 0 if len(hierarchy.roots) > 1 else 1
-    return min(
-        n for n in (label, *hierarchy.ancestors(label)) if hierarchy.depth(n) == top
-    )
 
 
 def evaluate(clf, split, hierarchy):
@@ -54,13 +47,14 @@ def evaluate(clf, split, hierarchy):
             "per_label_f1": dict(zip(y.columns, per_label.round(3), strict=True)),
         }
     predicted = clf.classes_[proba.argmax(axis=1)]
-    branch = np.vectorize({c: top_branch(hierarchy, c) for c in clf.classes_}.get)
+    branches = top_branches(hierarchy)
+    given, true = (branches[locate(hierarchy, x)] for x in (predicted, y))
     return {
         "accuracy": np.mean(predicted == y),
         "weighted_f1": f1_score(y, predicted, average="weighted"),
         # The HypEmo paper's code passes the arguments in this order.
         "swapped_f1": f1_score(predicted, y, average="weighted"),
-        "wrong_branch": np.mean(branch(predicted) != branch(y)),
+        "wrong_branch": np.mean(given != true),
         "ece": calibration_error(proba.max(axis=1), predicted == y),
     }
 

@@ -12,10 +12,10 @@ from torch import nn
 
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.induce import flat_hierarchy, induce_hierarchy
-from hypclf._labels.lookup import ancestor_matrix, locate
+from hypclf._labels.lookup import lineage_matrix, locate
+from hypclf._nn.ball import midpoint
 from hypclf._nn.heads import Head, ProjectingHead
 from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss, HierarchicalLoss
-from hypclf._nn.midpoint import midpoint
 from hypclf._sklearn import StrOptions
 
 from .embedder import PoincareLabelEmbedder
@@ -248,9 +248,8 @@ default="hierarchical"
 
     def _below(self) -> scipy.sparse.csr_array:
         """Return (n_labels, n_nodes): 1 where the label is at or below the node."""
-        above = ancestor_matrix(self.hierarchy_)
         rows = locate(self.hierarchy_, self._labels_.display_names)
-        return (above + scipy.sparse.eye_array(above.shape[0]))[rows]
+        return lineage_matrix(self.hierarchy_)[rows].astype(np.float32)
 
     @property
     def _uses_margins(self) -> bool:
@@ -260,7 +259,7 @@ default="hierarchical"
         return _TEMPERATURE_AFTER_MARGINS if self._uses_margins else 1.0
 
     def _margin_loss(self) -> HierarchicalLoss:
-        below = self._below().astype(np.float32)
+        below = self._below()
         shares = below.mean(axis=0, dtype=np.float64)
         mean_distance = 2 * shares @ (1 - shares)  # between two labels drawn at random
         return HierarchicalLoss(

@@ -77,7 +77,7 @@ def tune_thresholds(
 
 
 def _weight_above_cutoffs(passed: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Sum the weights above each cutoff, from the number of cutoffs that each passed."""
+    """Sum the weights above each cutoff, given how many cutoffs each cell passed."""
     n_labels, n_bins = passed.shape[1], len(_CUTOFFS) + 1
     cells = passed + n_bins * np.arange(n_labels)
     sums = np.bincount(cells.ravel(), weights.ravel(), n_labels * n_bins)

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.overlap import ABSTAINED, lineage_matrix
+from hypclf._labels.lookup import lineage_matrix
+from hypclf._labels.overlap import ABSTAINED
 
 
 def climb(

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.names import as_name, describe_unknown
@@ -22,6 +22,11 @@ def locate(hierarchy: LabelHierarchy, labels: Iterable[Any]) -> np.ndarray:
 def ancestor_matrix(hierarchy: LabelHierarchy) -> csr_array:
     """Give the boolean matrix that is true at [i, j] if j is a strict ancestor of i."""
     return hierarchy._graph.ancestors.copy()
+
+
+def lineage_matrix(hierarchy: LabelHierarchy) -> csr_array:
+    """Give the boolean matrix that is true at [i, j] if j is i or is above it."""
+    return ancestor_matrix(hierarchy) + eye_array(len(hierarchy), dtype=bool)
 
 
 def top_branches(hierarchy: LabelHierarchy) -> np.ndarray:

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array
 
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.lookup import ancestor_matrix
+from hypclf._labels.lookup import lineage_matrix
 from hypclf._sklearn import check_sample_weight
 
 ABSTAINED = -1
@@ -28,11 +28,6 @@ def mark_nodes(hierarchy: LabelHierarchy, nodes: np.ndarray) -> csr_array:
         (np.ones(len(rows), dtype=bool), (rows, nodes[rows])),
         shape=(len(nodes), len(hierarchy)),
     )
-
-
-def lineage_matrix(hierarchy: LabelHierarchy) -> csr_array:
-    """Give the boolean matrix that is true at [i, j] if j is i or is above it."""
-    return ancestor_matrix(hierarchy) + eye_array(len(hierarchy), dtype=bool)
 
 
 def overlap_scores(

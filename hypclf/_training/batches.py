@@ -15,7 +15,7 @@ from hypclf._nn.tokens import TokenTable
 Table: TypeAlias = TokenTable | np.ndarray | scipy.sparse.csr_array
 
 # Enough to keep a device busy when no gradients are kept, and little memory.
-_TOKENS_ON_CPU, _TOKENS_ON_GPU, _FEATURE_ROWS = 2048, 32768, 256
+_TOKENS_ON_CPU, _TOKENS_ON_GPU, _FEATURE_ROWS = 1024, 32768, 256
 
 
 class Part(NamedTuple):

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from sklearn.metrics import confusion_matrix
 
+from hypclf._inputs.wrappers import unwrap
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import locate, top_branches
 from hypclf._sklearn import num_samples
@@ -14,7 +15,7 @@ from hypclf._sklearn import num_samples
 from ._canvas import LITERAL, for_text
 from ._lettering import LINE_HEIGHT, fitting_size, measure, shorten
 from ._matrix import add_colorbar, draw_matrix, fit_names, outline, write_values
-from ._sources import check_count, find_hierarchy, read_classes, unwrap
+from ._sources import check_count, find_hierarchy, read_classes
 from ._tree import NO_PARENT, branch_colors, first_parents, sort_labels, spans
 
 SHARE_TICKS = (0, 0.05, 0.25, 0.5, 1)

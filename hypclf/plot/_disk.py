@@ -8,6 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Circle
 from sklearn.utils import check_array
 
+from hypclf._inputs.wrappers import unwrap
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import locate
 
@@ -20,14 +21,7 @@ from ._lettering import (
     name_points,
 )
 from ._rim import name_rim
-from ._sources import (
-    check_count,
-    find_hierarchy,
-    name_labels,
-    read_classes,
-    require,
-    unwrap,
-)
+from ._sources import check_count, find_hierarchy, name_labels, read_classes, require
 from ._tree import branch_colors, first_parents
 
 MAX_NODES = 10_000

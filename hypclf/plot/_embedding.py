@@ -9,12 +9,13 @@ from scipy.spatial import KDTree
 from sklearn.manifold import TSNE
 from sklearn.utils import check_array, check_scalar, indexable, resample
 
+from hypclf._inputs.wrappers import unwrap
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._sklearn import num_samples, safe_indexing
 
 from ._canvas import distinct_colors, open_axes, settle
 from ._lettering import fitting_size, name_points
-from ._sources import check_count, read_classes, unwrap
+from ._sources import check_count, read_classes
 from ._tree import sort_labels
 
 PERPLEXITY = 30

@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
+from hypclf._inputs.wrappers import unwrap
 from hypclf._sklearn import num_samples
 
 from ._canvas import INK, distinct_colors
 from ._matrix import add_colorbar, draw_matrix, fit_names, outline, write_values
-from ._sources import check_count, name_labels, require, unwrap
+from ._sources import check_count, name_labels, require
 
 
 class LabelGroupDisplay:

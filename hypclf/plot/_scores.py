@@ -8,11 +8,12 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from hypclf._inputs.cells import read_cells
 from hypclf._inputs.tables import check_column_names
+from hypclf._inputs.wrappers import unwrap
 from hypclf._sklearn import num_samples
 
 from ._canvas import FAINT, INK, LITERAL, open_axes, settle
 from ._lettering import fitting_size, name_inches, shorten
-from ._sources import check_count, name_labels, read_classes, unwrap
+from ._sources import check_count, name_labels, read_classes
 
 
 class LabelScoreDisplay:

@@ -4,31 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from hypclf._inputs.cells import read_cells
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.names import as_name
 
 MAX_LABELS = 500
-
-
-def unwrap(estimator: Any) -> tuple[list[Any], Any]:
-    """Look inside pipelines and searches: give the transformers, and the last step."""
-    transformers: list[Any] = []
-    while True:
-        check_is_fitted(estimator)
-        if isinstance(estimator, FrozenEstimator):
-            estimator = estimator.estimator
-        elif isinstance(estimator, Pipeline):
-            *before, estimator = (step for _, step in estimator.steps)
-            transformers += [s for s in before if s not in (None, "passthrough")]
-        elif hasattr(estimator, "best_estimator_"):
-            estimator = estimator.best_estimator_
-        else:
-            return transformers, estimator
 
 
 def require(model: Any, attribute: str, expected: str) -> Any:

@@ -5,8 +5,10 @@ from typing import Any, Self
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from hypclf._inputs.wrappers import unwrap
+
 from ._canvas import INK, open_axes
-from ._sources import require, unwrap
+from ._sources import require
 
 _CURVES: dict[str, dict[str, Any]] = {
     "train_loss": {"label": "Training loss", "color": "tab:blue"},

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from hypclf._nn.ball import distance, expmap0, logmap0, pairwise_distance
+from hypclf._nn.ball import distance, expmap0, logmap0, midpoint, pairwise_distance
 
 with warnings.catch_warnings(action="ignore"):
     import geoopt
@@ -107,3 +107,14 @@ def test_never_reads_a_value():
     x = expmap0(torch.empty(4, 3, device="meta"))  # a meta tensor has none to read
     assert distance(x, logmap0(x)).shape == (4,)
     assert pairwise_distance(x, x[:2]).shape == (4, 2)
+
+
+@given(st.lists(st.floats(-2, 2), min_size=6, max_size=6))
+def test_the_midpoint_of_two_points_is_halfway_between_them(values):
+    ends = expmap0(torch.tensor(values, dtype=torch.float64).view(2, 3))
+    weights = torch.tensor([[0.5, 0.5], [1, 0], [0, 0]], dtype=torch.float64)
+    middle, first, neither = midpoint(weights, ends)
+    half = distance(*ends).item() / 2
+    assert distance(middle, ends).tolist() == pytest.approx([half, half], abs=1e-6)
+    torch.testing.assert_close(first, ends[0])
+    assert neither.tolist() == [0, 0, 0]

@@ -1,3 +1,6 @@
+import contextlib
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -112,6 +115,22 @@ def test_gpu_matches_transformers_on_the_cpu(tmp_path, model_type, dtype):
         for found in (gradients(encoder.model, vectors), gradients(reference, expected))
     )
     assert (ours - theirs).norm() < tolerance * theirs.norm()
+
+
+@pytest.mark.parametrize("model_type", PACKED)
+def test_the_flash_path_reads_no_value_from_a_tensor(tmp_path, monkeypatch, model_type):
+    """A CUDA graph needs that, and tensors on the meta device have no values."""
+    monkeypatch.setattr(Encoder, "uses_flash_attention", lambda *_: True)
+    encoder = load(save_tiny_encoder(tmp_path, model_type)).train()
+    batch, _ = batch_of(encoder, TEXTS, fill=True)
+    with encoder.training_on(batch.ids):
+        on_meta = copy.deepcopy(encoder).to("meta")
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
+        vectors = on_meta(to_device(batch, torch.device("meta")))
+    vectors.sum().backward()
+    assert vectors.shape == (len(TEXTS), 16)
+    assert on_meta.model.get_input_embeddings().rows.grad is not None
 
 
 def test_filler_changes_no_text(tiny_encoder):

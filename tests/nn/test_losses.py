@@ -4,10 +4,7 @@ import math
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
-from hypclf._nn import ball
 from hypclf._nn.heads import GroupedHead, ProjectingHead
 from hypclf._nn.losses import (
     CrossEntropy,
@@ -15,7 +12,6 @@ from hypclf._nn.losses import (
     GroupedLoss,
     HierarchicalLoss,
 )
-from hypclf._nn.midpoint import midpoint
 
 ONES = torch.ones(3)
 # Under a softmax these are 1/8, 2/8 and 5/8; under a sigmoid, 1/2, 2/3 and 5/6.
@@ -121,17 +117,3 @@ def test_projections_stay_inside_the_ball_with_a_gradient(scale):
     points.sum().backward()
     assert points.norm() < 0.999
     assert 0 < head.projection.bias.grad.norm() < math.inf
-
-
-coordinates = st.lists(st.floats(-2, 2), min_size=6, max_size=6)
-
-
-@given(coordinates)
-def test_the_midpoint_of_two_points_is_halfway_between_them(values):
-    ends = ball.expmap0(torch.tensor(values, dtype=torch.float64).view(2, 3))
-    weights = torch.tensor([[0.5, 0.5], [1, 0], [0, 0]], dtype=torch.float64)
-    middle, first, neither = midpoint(weights, ends)
-    half = ball.distance(*ends).item() / 2
-    assert ball.distance(middle, ends).tolist() == pytest.approx([half, half], abs=1e-6)
-    torch.testing.assert_close(first, ends[0])
-    assert neither.tolist() == [0, 0, 0]
