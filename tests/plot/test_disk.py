@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 from hypclf import LabelHierarchy, PoincareLabelEmbedder
 from hypclf._labels.lookup import locate
-from hypclf._nn.midpoint import midpoint
+from hypclf._nn.ball import midpoint
 from hypclf.plot import PoincareDiskDisplay
 
 
