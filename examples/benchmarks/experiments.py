@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 from tasks import Task
@@ -30,6 +31,14 @@ class Experiment:
     def select(self, task: Task, seed: int) -> Task:
         task = task.only(self.classes) if self.classes else task
         return task.few_shot(self.rows_per_class, seed) if self.rows_per_class else task
+
+
+class PaddedClassifier(HypEmoClassifier):
+    """Train through transformers' padded forward pass, with its attention dropout."""
+
+    def _load_encoder(self, device):
+        with mock.patch("hypclf._nn.encoder.PACKED_MODELS", ()):
+            return super()._load_encoder(device)
 
 
 def hypemo(constructor=HypEmoClassifier, **settings):
@@ -102,6 +111,7 @@ EXPERIMENTS = {
     "paper/valueeval": Experiment(
         "valueeval", grouped(GroupedBertClassifier.from_paper, label_groups="valueeval")
     ),
+    f"few/{ED}/padded": Experiment(ED, hypemo(PaddedClassifier), 10),
     "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
     "groups/paper": Experiment("valueeval", grouped(label_groups="valueeval")),
     "groups/random": Experiment("valueeval", grouped(label_groups=random_groups)),
