@@ -119,7 +119,7 @@ ATTRIBUTES_DOC = """\
         The encoder and the head.
     n_features_in_ : int
         The number of columns in X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, where X had them."""
 
 # With few rows, "auto" trains MiniLM for 40 steps, a base model for 110, and a head
