@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.induce import flat_hierarchy, induce_hierarchy
+from hypclf._labels.induce import check_classes, flat_hierarchy, induce_hierarchy
 from hypclf._labels.lookup import lineage_matrix, locate
 from hypclf._nn.ball import midpoint
 from hypclf._nn.heads import Head, ProjectingHead
@@ -188,6 +188,7 @@ default="hierarchical"
             self.embedder._validate_params()
         auto = isinstance(self.hierarchy, str) and self.hierarchy == "auto"
         if auto and frozen is None:
+            check_classes(self._labels_.display_names)
             return None
         if self.hierarchy is None:
             hierarchy = flat_hierarchy(self._labels_.display_names)

@@ -80,13 +80,15 @@ def join(first: Inputs, second: Inputs) -> Inputs:
     return np.concatenate([first, second])
 
 
-def tabulate(texts: Inputs, vectorizer: Vectorizer | None, *, frozen: bool) -> Table:
+def tabulate(
+    texts: Inputs, vectorizer: Vectorizer | None, *, frozen: bool, verbose: int
+) -> Table:
     """Do once what every epoch needs: tokenise the texts, and encode them if frozen."""
     if vectorizer is None:
         return texts
     table: Table
     if frozen:
-        table, n_truncated = vectorizer(texts)
+        table, n_truncated = vectorizer(texts, verbose)
     else:
         table = tokens = vectorizer.encoder.tokenizer(texts)
         n_truncated = int(tokens.truncated.sum())

@@ -113,9 +113,10 @@ class TextClassifier(CallbackSupportMixin, FittedTextClassifier, metaclass=ABCMe
         with explain_out_of_memory(), seeded(seed, device):
             vectorizer = self._load_encoder(device)
             frozen = self.n_trainable_layers == 0
-            train, valid = rows.examples(
-                tabulate(rows.inputs, vectorizer, frozen=frozen)
+            table = tabulate(
+                rows.inputs, vectorizer, frozen=frozen, verbose=self.verbose
             )
+            train, valid = rows.examples(table)
             prototypes = Prototypes(train, len(self.classes_), vectorizer, phrases, rng)
             module, loss = self._assemble(structure, prototypes, rows)
             plan = self._plan(module, len(train), device=device, dtype=dtype, seed=seed)
@@ -128,7 +129,7 @@ class TextClassifier(CallbackSupportMixin, FittedTextClassifier, metaclass=ABCMe
                 valid,
                 monitor=monitor,
                 callbacks=self._callbacks(X, y, module, decider, plan),
-                checkpoint=self._checkpoint_path(key, module),
+                checkpoint=self._checkpoint_path(key, module, plan),
                 verbose=self.verbose,
             )
 
@@ -269,12 +270,15 @@ class TextClassifier(CallbackSupportMixin, FittedTextClassifier, metaclass=ABCMe
         )
         return [*copy.deepcopy(self.skorch_callbacks or []), tasks]
 
-    def _checkpoint_path(self, key: str | None, module: TextModule) -> Path | None:
+    def _checkpoint_path(
+        self, key: str | None, module: TextModule, plan: Plan
+    ) -> Path | None:
         if self.checkpoint_dir is None:
             return None
-        # The same name may stand for other weights by the time a fit resumes.
+        # When a fit resumes, the encoder's name and "auto" may mean other things.
         start = fingerprint(module.encoder) if module.encoder else "features"
-        return Path(self.checkpoint_dir, f"{key}-{start}.checkpoint").expanduser()
+        name = joblib.hash([key, start, plan.device.type, str(plan.dtype)])
+        return Path(self.checkpoint_dir, f"{name}.checkpoint").expanduser()
 
 
 def _predictive_attributes(module: TextModule, decider: Decider) -> dict[str, Any]:

@@ -30,7 +30,7 @@ def induce_hierarchy(names: Sequence[str], vectors: np.ndarray) -> LabelHierarch
     level branches about equally. A group is named after its most central class and the
     number of others in it, such as ``"afraid+3"``.
     """
-    names = _check_names(names)
+    names = check_classes(names)
     vectors = _check_vectors(vectors, len(names))
     if len(names) <= MAX_FLAT_CLASSES:
         return flat_hierarchy(names)
@@ -67,6 +67,16 @@ def _cluster(vectors: np.ndarray, n_groups: int) -> list[np.ndarray]:
     return [np.flatnonzero(labels == label) for label in np.unique(labels)]
 
 
+def check_classes(names: Sequence[str]) -> list[str]:
+    """Refuse classes for which no hierarchy can be learned, or give their names."""
+    if len(names) > MAX_CLASSES:
+        raise ValueError(
+            f"A hierarchy can be learned for at most {MAX_CLASSES:,} classes; got "
+            f"{len(names):,}. Pass your own hierarchy, or None."
+        )
+    return _check_names(names)
+
+
 def _check_names(names: Sequence[str]) -> list[str]:
     names = [as_name(name) for name in names]
     if unfit := [name for name in names if not name or name != name.strip()]:
@@ -78,11 +88,6 @@ def _check_names(names: Sequence[str]) -> list[str]:
 
 
 def _check_vectors(vectors: np.ndarray, n_classes: int) -> np.ndarray:
-    if n_classes > MAX_CLASSES:
-        raise ValueError(
-            f"A hierarchy can be learned for at most {MAX_CLASSES:,} classes; got "
-            f"{n_classes:,}. Pass your own hierarchy, or None."
-        )
     vectors = check_array(vectors, dtype=np.float64, input_name="vectors")
     if len(vectors) != n_classes:
         raise ValueError(f"Got {len(vectors):,} vectors for {n_classes:,} classes.")

@@ -1,21 +1,13 @@
-"""Callbacks that watch a ``Net``: validation, progress and scikit-learn's own."""
+"""Callbacks that watch a ``Net``: its validation, and scikit-learn's own."""
 
-import math
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from skorch.callbacks import Callback
 from torch import Tensor
-from tqdm import tqdm
 
 from .net import Net
-from .runtime import worker_number
-
-# A fit that ends sooner than this many seconds shows no bar.
-_BAR_DELAY = 1.0
-_SECONDS_BETWEEN_REDRAWS = 0.5
 
 
 class Validation(Callback):
@@ -69,62 +61,6 @@ class Validation(Callback):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go back to where ``state_dict`` was called."""
         self.__dict__.update(state)
-
-
-class Progress(Callback):
-    """Show one bar for a whole fit, and from ``verbose=2`` a line for each epoch.
-
-    The bar is plain text, which needs no notebook extension. It is cleared at the end
-    and hidden in worker processes, so that a search does not flood the screen.
-    """
-
-    def __init__(self, verbose: int) -> None:
-        self.verbose = verbose
-        self.bar_: tqdm[Any] | None = None
-
-    def on_train_begin(self, net: Net, **kwargs: Any) -> None:
-        in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
-        stream = sys.stdout if in_notebook else sys.stderr
-        watched = in_notebook or (stream is not None and stream.isatty())
-        self.loss_, self.score_ = math.nan, ""
-        self.bar_ = tqdm(
-            total=net.n_steps_,
-            initial=net.step_,
-            file=stream,
-            disable=not (self.verbose and watched) or worker_number() > 0,
-            leave=False,
-            delay=_BAR_DELAY,
-            mininterval=_SECONDS_BETWEEN_REDRAWS,
-            smoothing=0.02,
-            bar_format="{desc} {percentage:3.0f}%|{bar:20}| {remaining} left{postfix}",
-        )
-
-    def on_batch_end(self, net: Net, training: bool, **kwargs: Any) -> None:
-        if self.bar_ is None or self.bar_.disable or not training:
-            return
-        if (loss := net.history[-1]["batches"][-1].get("train_loss")) is not None:
-            smoothed = 0.9 * self.loss_ + 0.1 * loss
-            self.loss_ = loss if math.isnan(smoothed) else smoothed
-            self.bar_.set_postfix_str(f"loss {self.loss_:.3f}{self.score_}", False)
-        self.bar_.set_description_str(
-            f"epoch {len(net.history)}/{net.max_epochs}", False
-        )
-        self.bar_.update()
-
-    def on_epoch_end(self, net: Net, **kwargs: Any) -> None:
-        row = net.history[-1]
-        if "valid_score" in row:
-            self.score_ = f", score {row['valid_score']:.3f}"
-        if self.verbose > 1:
-            tqdm.write(
-                f"epoch {row['epoch']}/{net.max_epochs}: loss {row['train_loss']:.3f}"
-                f"{self.score_}, {row['dur']:.1f} s"
-            )
-
-    def close(self) -> None:
-        """Clear the bar, whether or not the fit succeeded."""
-        if self.bar_ is not None:
-            self.bar_.close()
 
 
 class EpochTasks(Callback):

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from hypclf._nn.tokens import Text, TokenTable
 
 from .batches import Table, inference_batches, take, to_device
 from .cache import encode_once
+from .progress import progress_bar
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ class Vectorizer:
     dtype: torch.dtype
     cache: Path | None = None
 
-    def __call__(self, texts: Sequence[Text]) -> tuple[np.ndarray, int]:
+    def __call__(
+        self, texts: Sequence[Text], verbose: int = 0
+    ) -> tuple[np.ndarray, int]:
         """Return a vector for each text, and the number of texts that were cut short.
 
         A text that is repeated is encoded once.
@@ -36,22 +39,29 @@ class Vectorizer:
         tokens = self.encoder.tokenizer(list(row_of))
 
         def encode(some: list[Text]) -> np.ndarray:
-            return self.from_tokens(tokens, np.array([row_of[text] for text in some]))
+            own_rows = np.array([row_of[text] for text in some])
+            return self.from_tokens(tokens, own_rows, bar.update)
 
-        if self.cache is None:
-            vectors = encode(list(row_of))
-        else:
-            vectors = encode_once(list(row_of), encode, self.cache)
+        with progress_bar(verbose, desc="encoding", total=len(tokens.ids)) as bar:
+            if self.cache is None:
+                vectors = encode(list(row_of))
+            else:
+                vectors = encode_once(list(row_of), encode, self.cache)
         return vectors[rows], int(tokens.truncated[rows].sum())
 
     @torch.inference_mode()
-    def from_tokens(self, tokens: TokenTable, rows: np.ndarray) -> np.ndarray:
-        """Return the vectors of these rows."""
-        batches = inference_batches(tokens, rows, self.device)
-        outputs = [
-            self.encoder(to_device(take(tokens, rows[index]), self.device), self.dtype)
-            for index in batches
-        ]
+    def from_tokens(
+        self,
+        tokens: TokenTable,
+        rows: np.ndarray,
+        advance: Callable[[int], object] = lambda n_tokens: None,
+    ) -> np.ndarray:
+        """Return the vectors of these rows, and tell ``advance`` of each batch."""
+        batches, outputs = inference_batches(tokens, rows, self.device), []
+        for index in batches:
+            batch = to_device(tokens.take(rows[index]), self.device)
+            outputs.append(self.encoder(batch, self.dtype))
+            advance(len(batch.ids))
         return torch.cat(outputs).cpu().numpy()[np.concatenate(batches).argsort()]
 
 

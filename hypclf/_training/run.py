@@ -10,10 +10,11 @@ from hypclf._nn.module import TextModule
 from hypclf._nn.tokens import TokenTable
 
 from .batches import Examples
-from .callbacks import Progress, Validation
+from .callbacks import Validation
 from .checkpoints import Checkpoint, reserved
 from .history import plain_history
 from .net import Net, Plan
+from .progress import Progress
 
 
 def run_training(

@@ -147,6 +147,7 @@ def test_a_fold_may_lack_a_class(clf, texts, labels):
     [
         ({}, ["Glad", "sad "], "(?s)'Glad'.*'glad'.*'sad '.*'sad'"),
         ({"hierarchy": [("a", "b"), ("b", "a")]}, ["a", "b"], "cycle"),
+        ({"hierarchy": "auto"}, ["a ", "b "], "Strip them"),
         ({"hierarchy": "parrot"}, ["a", "b"], "parrott"),
         ({"hierarchy": None, "loss": "euclidean"}, [0, 1], "label_names"),
         ({"embedder__n_components": 0}, ["glad", "sad"], "n_components"),

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from hypclf._training import callbacks
+from hypclf._training import progress
 
 
 class Terminal(io.StringIO):
@@ -13,8 +13,8 @@ class Terminal(io.StringIO):
 
 @pytest.fixture
 def fit_on_a_terminal(classifier, texts, labels, monkeypatch):
-    monkeypatch.setattr(callbacks, "_BAR_DELAY", 0)
-    monkeypatch.setattr(callbacks, "_SECONDS_BETWEEN_REDRAWS", 0)
+    monkeypatch.setattr(progress, "_BAR_DELAY", 0)
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_REDRAWS", 0)
 
     def fit(**params):
         monkeypatch.setattr(sys, "stderr", Terminal())
@@ -31,12 +31,16 @@ def test_one_bar_shows_loss_score_and_time_left(fit_on_a_terminal):
     assert "\n" not in shown
 
 
+def test_a_frozen_encoder_shows_its_progress(fit_on_a_terminal):
+    assert "encoding 100%" in fit_on_a_terminal(n_trainable_layers=0)
+
+
 def test_verbose_0_is_silent(fit_on_a_terminal):
     assert fit_on_a_terminal(verbose=0) == ""
 
 
 def test_workers_show_no_bar(fit_on_a_terminal, monkeypatch):
-    monkeypatch.setattr(callbacks, "worker_number", lambda: 1)
+    monkeypatch.setattr(progress, "worker_number", lambda: 1)
     assert fit_on_a_terminal() == ""
 
 
