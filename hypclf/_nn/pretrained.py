@@ -9,11 +9,7 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub.errors import (
-    HFValidationError,
-    LocalEntryNotFoundError,
-    RepositoryNotFoundError,
-)
+from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 from transformers.utils import logging
 
 # Settings that transformers loops over: each such part has weights of its own.
@@ -95,20 +91,26 @@ def _explain(name: str, error: BaseException) -> str:
         )
     if Path(name).exists():
         return str(error)
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, RepositoryNotFoundError | HFValidationError):
-            return (
-                "There is no such folder, and no such public model on the Hugging Face "
-                "Hub. Check the spelling, or log in if the model is private."
-            )
-        if isinstance(cause, LocalEntryNotFoundError):
-            return (
-                "It is neither a folder nor in the model cache, and the Hugging Face "
-                "Hub cannot be reached. Check the network, or pass a local folder."
-            )
-        cause = cause.__cause__ or cause.__context__
+    causes = [error]
+    while cause := causes[-1].__cause__ or causes[-1].__context__:
+        causes.append(cause)
+    if any(map(_is_refusal, causes)):
+        return (
+            "There is no such folder, and no such public model on the Hugging Face "
+            "Hub. Check the spelling, or log in if the model is private."
+        )
+    if any(isinstance(cause, LocalEntryNotFoundError) for cause in causes):
+        return (
+            "It is neither a folder nor in the model cache, and the Hugging Face Hub "
+            "cannot be reached. Check the network, or pass a local folder."
+        )
     return str(error)
+
+
+def _is_refusal(error: BaseException) -> bool:
+    """Say whether the name was turned down, as opposed to never getting an answer."""
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    return status in (401, 403, 404) or isinstance(error, HFValidationError)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import transformers
@@ -13,6 +14,7 @@ from hypclf._nn.pretrained import load_pretrained, rebuild
 class NotOnTheHub(RepositoryNotFoundError):
     def __init__(self):
         Exception.__init__(self, "404")
+        self.response = SimpleNamespace(status_code=404)
 
 
 @pytest.mark.parametrize(
