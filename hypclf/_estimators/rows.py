@@ -66,11 +66,6 @@ def read_inputs(
     return list(zip(texts.first, texts.second, strict=True))
 
 
-def count(inputs: Inputs) -> int:
-    """Return the number of rows."""
-    return len(inputs) if isinstance(inputs, list) else inputs.shape[0]
-
-
 def join(first: Inputs, second: Inputs) -> Inputs:
     """Return the rows of both."""
     if isinstance(first, list):

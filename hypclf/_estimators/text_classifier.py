@@ -20,7 +20,7 @@ from hypclf._inputs.weights import training_weights
 from hypclf._nn.encoder import Encoder
 from hypclf._nn.heads import Head
 from hypclf._nn.module import TextModule
-from hypclf._sklearn import fit_context
+from hypclf._sklearn import fit_context, num_samples
 from hypclf._training.batches import Examples
 from hypclf._training.callbacks import EpochTasks, Validation
 from hypclf._training.inference import Vectorizer, fingerprint
@@ -37,7 +37,7 @@ from .decisions import Decider
 from .fitted import FittedTextClassifier
 from .lifecycle import all_or_nothing
 from .prototypes import Prototypes
-from .rows import Rows, count, join, read_inputs, tabulate
+from .rows import Rows, join, read_inputs, tabulate
 from .thresholds import read_thresholds
 
 # Above this, early_stopping="auto" holds rows out, as scikit-learn's boosting does.
@@ -148,7 +148,7 @@ class TextClassifier(CallbackSupportMixin, FittedTextClassifier, metaclass=ABCMe
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val go together. Pass both, or neither.")
         inputs = read_inputs(self, X, precomputed=self._precomputed, reset=True)
-        labels, targets = read_targets(y, self.label_names, count(inputs))
+        labels, targets = read_targets(y, self.label_names, num_samples(inputs))
         weights, positives = training_weights(
             labels, targets, sample_weight, self.class_weight
         )
@@ -160,10 +160,11 @@ class TextClassifier(CallbackSupportMixin, FittedTextClassifier, metaclass=ABCMe
             more = read_inputs(
                 self, X_val, precomputed=self._precomputed, reset=False, name="X_val"
             )
-            validation = len(train) + np.arange(count(more))
+            n_more = num_samples(more)
+            validation = len(train) + np.arange(n_more)
             inputs = join(inputs, more)
-            targets = np.concatenate([targets, labels.encode(y_val, count(more))])
-            weights = np.pad(weights, (0, count(more)), constant_values=1)
+            targets = np.concatenate([targets, labels.encode(y_val, n_more)])
+            weights = np.pad(weights, (0, n_more), constant_values=1)
 
         key = self._checkpoint_key(inputs, targets, weights, len(train), groups)
         rng = self._own_random_state(key)
