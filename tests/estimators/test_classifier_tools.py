@@ -1,5 +1,8 @@
 """Both classifiers inside scikit-learn's tools, on text."""
 
+import os
+from unittest import mock
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -63,6 +66,7 @@ def test_a_search_on_a_dask_cluster_equals_a_serial_one(tiny_encoder, texts, lab
     )
     serial = fold_scores(search.fit(texts, labels))
     with (
+        mock.patch.dict(os.environ),  # Dask sets OMP_NUM_THREADS, and leaves it set.
         distributed.LocalCluster(
             n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
         ) as cluster,

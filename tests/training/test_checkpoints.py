@@ -162,6 +162,7 @@ def test_a_process_killed_while_writing_resumes(
     Crash.steps.clear()
     clf.set_params(skorch_callbacks=[Crash()]).fit(texts, labels)
     assert Crash.steps[0] == 3
-    np.testing.assert_array_equal(
-        clf.predict_proba(texts), unbroken.predict_proba(texts)
+    # Another process may use another number of threads, and so round differently.
+    np.testing.assert_allclose(
+        clf.predict_proba(texts), unbroken.predict_proba(texts), atol=1e-5
     )
