@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from unittest import mock
 
 import numpy as np
@@ -27,8 +28,10 @@ class Experiment:
     make: Callable  # from the task and the seed to an unfitted classifier
     rows_per_class: int | None = None
     classes: list[str] | None = None
+    trains_on_validation: bool = False
 
     def select(self, task: Task, seed: int) -> Task:
+        task = task.merged() if self.trains_on_validation else task
         task = task.only(self.classes) if self.classes else task
         return task.few_shot(self.rows_per_class, seed) if self.rows_per_class else task
 
@@ -104,6 +107,26 @@ HYPEMO_ABLATIONS = {
     "second_encoder": {"encoder": "sentence-transformers/all-MiniLM-L12-v2"},
 }
 EQ_7 = {"loss": "hypemo", "head_init": "random"}
+# Each changes one thing in the default classifier.
+HIERARCHY_VARIANTS = {
+    "default": {},
+    "cross_entropy": PLAIN,
+    "shuffled": {"hierarchy": shuffled_hierarchy},
+    "no_hierarchy": {"hierarchy": None},
+    "auto": {"hierarchy": "auto"},
+}
+GROUP_VARIANTS = {
+    "learned": {},
+    "paper": {"label_groups": "valueeval"},
+    "random": {"label_groups": random_groups},
+    "no_skip": {"skip_connection": False},
+    "weight_0": {"group_loss_weight": 0.0},
+    "weight_1": {"group_loss_weight": 1.0},
+    "cross_entropy": PLAIN,
+    "random_head": {"head_init": "random"},
+    "rate_2e-4": {"learning_rate": 2e-4},
+    "rate_5e-5": {"learning_rate": 5e-5},
+}
 
 EXPERIMENTS = {
     f"paper/{ED}": Experiment(ED, hypemo(HypEmoClassifier.from_paper)),
@@ -113,20 +136,30 @@ EXPERIMENTS = {
     ),
     f"few/{ED}/padded": Experiment(ED, hypemo(PaddedClassifier), 10),
     "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
-    "groups/paper": Experiment("valueeval", grouped(label_groups="valueeval")),
-    "groups/random": Experiment("valueeval", grouped(label_groups=random_groups)),
 }
-for task, maker in DEFAULTS.items():
-    EXPERIMENTS[f"default/{task}"] = Experiment(task, maker(encoder=SMALL))
-    EXPERIMENTS[f"base/{task}"] = Experiment(task, maker(encoder=BASE))
-for task in (ED, "clinc150"):
-    EXPERIMENTS[f"plain/{task}"] = Experiment(task, hypemo(**PLAIN))
-    for name, settings in {
-        "default": {},
-        "cross_entropy": PLAIN,
-        "random_head": {**PLAIN, "head_init": "random"},
-    }.items():
+for size, encoder in {"default": SMALL, "base": BASE}.items():
+    for task, maker in DEFAULTS.items():
+        EXPERIMENTS[f"{size}/{task}"] = Experiment(task, maker(encoder=encoder))
+    EXPERIMENTS[f"{size}/valueeval/merged"] = Experiment(
+        "valueeval", grouped(encoder=encoder), trains_on_validation=True
+    )
+for task in (ED, "clinc150", "goemotions"):
+    for name, settings in HIERARCHY_VARIANTS.items():
+        EXPERIMENTS[f"full/{task}/{name}"] = Experiment(task, hypemo(**settings))
         EXPERIMENTS[f"few/{task}/{name}"] = Experiment(task, hypemo(**settings), 10)
+    del EXPERIMENTS[f"full/{task}/default"]
+    for rate, head_rate, n_epochs in product((1e-4, 3e-4), (1e-3, 1e-2), (6, 12, 24)):
+        make = hypemo(
+            **PLAIN,
+            head_init="random",
+            learning_rate=rate,
+            head_learning_rate=head_rate,
+            max_epochs=n_epochs,
+        )
+        name = f"few/{task}/plain/{rate}_{head_rate}_{n_epochs}"
+        EXPERIMENTS[name] = Experiment(task, make, 10)
+for name, settings in GROUP_VARIANTS.items():
+    EXPERIMENTS[f"groups/{name}"] = Experiment("valueeval", grouped(**settings))
 for name, settings in HYPEMO_ABLATIONS.items():
     EXPERIMENTS[f"ablation/{name}"] = Experiment(ED, hypemo(**EQ_7 | settings))
 for name, classes in HARD_SUBSETS.items():

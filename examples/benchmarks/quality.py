@@ -68,7 +68,8 @@ def run(name, seed, args):
     if args.encoder:
         clf.set_params(encoder=args.encoder)
     # With a few rows a class, nobody has thousands more to validate on.
-    X_val, y_val = (None, None) if experiment.rows_per_class else task.validation
+    validates = task.validation and not experiment.rows_per_class
+    X_val, y_val = task.validation if validates else (None, None)
 
     start = time.perf_counter()
     clf.fit(*task.train, X_val=X_val, y_val=y_val)
@@ -90,7 +91,8 @@ def run(name, seed, args):
         else platform.machine(),
         "seconds": round(seconds),
         "best_epoch": clf.best_epoch_,
-        "validation": evaluate(clf, task.validation, task.hierarchy),
+        "validation": task.validation
+        and evaluate(clf, task.validation, task.hierarchy),
         "test": evaluate(clf, task.test, task.hierarchy),
     }
 
@@ -106,7 +108,7 @@ def recorded(args, names):
 def summarise(records, split):
     """Print the mean and standard deviation over seeds, in per cent."""
     scores = pd.DataFrame(
-        [r[split] for r in records], [r["experiment"] for r in records]
+        [r[split] or {} for r in records], [r["experiment"] for r in records]
     )
     for name, rows in scores.select_dtypes("number").groupby(level=0):
         rows = rows.dropna(axis=1)

@@ -26,7 +26,7 @@ class Split(NamedTuple):
 @dataclass(frozen=True)
 class Task:
     train: Split
-    validation: Split
+    validation: Split | None
     test: Split
     hierarchy: LabelHierarchy
     descriptions: dict[str, str] | None = None
@@ -36,6 +36,12 @@ class Task:
         X, y = self.train
         rows = pd.Series(y).groupby(y).sample(n_rows, random_state=seed).index
         return replace(self, train=Split(X[rows], y[rows]))
+
+    def merged(self) -> "Task":
+        """Add the validation rows of a table to its training rows."""
+        pairs = zip(self.train, self.validation, strict=True)
+        train = Split(*(pd.concat(pair, ignore_index=True) for pair in pairs))
+        return replace(self, train=train, validation=None)
 
     def only(self, classes: list[str]) -> "Task":
         """Keep the rows of these classes."""
