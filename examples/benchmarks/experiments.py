@@ -6,6 +6,7 @@ from itertools import product
 from unittest import mock
 
 import numpy as np
+from peers import SetFitClassifier
 from tasks import Task
 
 from hypclf import GroupedBertClassifier, HypEmoClassifier, LabelHierarchy
@@ -51,6 +52,10 @@ def hypemo(constructor=HypEmoClassifier, **settings):
 
 def grouped(constructor=GroupedBertClassifier, **settings):
     return _maker(constructor, settings)
+
+
+def setfit(**settings):
+    return lambda task, seed: SetFitClassifier(SMALL, **settings)
 
 
 def _maker(constructor, settings):
@@ -158,6 +163,9 @@ for task in (ED, "clinc150", "goemotions"):
         )
         name = f"few/{task}/plain/{rate}_{head_rate}_{n_epochs}"
         EXPERIMENTS[name] = Experiment(task, make, 10)
+    for n_pairs, rate in product((1, 5, 20), (2e-5, 1e-4)):
+        make = setfit(n_pairs=n_pairs, learning_rate=rate)
+        EXPERIMENTS[f"few/{task}/setfit/{n_pairs}_{rate}"] = Experiment(task, make, 10)
 for name, settings in GROUP_VARIANTS.items():
     EXPERIMENTS[f"groups/{name}"] = Experiment("valueeval", grouped(**settings))
 for name, settings in HYPEMO_ABLATIONS.items():

@@ -23,6 +23,7 @@ from sklearn.metrics import f1_score
 from tasks import TASKS
 
 from hypclf._labels.lookup import locate, top_branches
+from hypclf._training.runtime import resolve_device
 from hypclf.metrics import valueeval_f1_score
 
 N_CALIBRATION_BINS = 15
@@ -62,19 +63,19 @@ def evaluate(clf, split, hierarchy):
 def run(name, seed, args):
     experiment = EXPERIMENTS[name]
     task = experiment.select(TASKS[experiment.task](args.data_dir), seed)
-    clf = experiment.make(task, seed).set_params(
-        random_state=seed, device=args.device, checkpoint_dir=args.checkpoint_dir
-    )
-    if args.encoder:
-        clf.set_params(encoder=args.encoder)
+    clf = experiment.make(task, seed).set_params(random_state=seed, device=args.device)
+    given = {"encoder": args.encoder, "checkpoint_dir": args.checkpoint_dir}
+    for key in given.keys() & clf.get_params():
+        clf.set_params(**{key: given[key] or getattr(clf, key)})
     # With a few rows a class, nobody has thousands more to validate on.
-    validates = task.validation and not experiment.rows_per_class
-    X_val, y_val = task.validation if validates else (None, None)
+    validation = {}
+    if task.validation and not experiment.rows_per_class:
+        validation = {"X_val": task.validation.X, "y_val": task.validation.y}
 
     start = time.perf_counter()
-    clf.fit(*task.train, X_val=X_val, y_val=y_val)
+    clf.fit(*task.train, **validation)
     seconds = time.perf_counter() - start
-    device = next(clf.module_.parameters()).device
+    device = resolve_device(args.device)
     on_gpu = device.type == "cuda"
     return {
         "experiment": name,
@@ -90,7 +91,7 @@ def run(name, seed, args):
         if on_gpu
         else platform.machine(),
         "seconds": round(seconds),
-        "best_epoch": clf.best_epoch_,
+        "best_epoch": getattr(clf, "best_epoch_", None),
         "validation": task.validation
         and evaluate(clf, task.validation, task.hierarchy),
         "test": evaluate(clf, task.test, task.hierarchy),
