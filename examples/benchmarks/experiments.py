@@ -54,6 +54,12 @@ def grouped(constructor=GroupedBertClassifier, **settings):
     return _maker(constructor, settings)
 
 
+def grouped_paper(**settings):
+    return grouped(
+        GroupedBertClassifier.from_paper, label_groups="valueeval", **settings
+    )
+
+
 def setfit(**settings):
     return lambda task, seed: SetFitClassifier(SMALL, **settings)
 
@@ -136,9 +142,8 @@ GROUP_VARIANTS = {
 EXPERIMENTS = {
     f"paper/{ED}": Experiment(ED, hypemo(HypEmoClassifier.from_paper)),
     "paper/goemotions": Experiment("goemotions", hypemo(HypEmoClassifier.from_paper)),
-    "paper/valueeval": Experiment(
-        "valueeval", grouped(GroupedBertClassifier.from_paper, label_groups="valueeval")
-    ),
+    "paper/valueeval": Experiment("valueeval", grouped_paper()),
+    "paper/valueeval/tuned": Experiment("valueeval", grouped_paper(threshold="auto")),
     f"few/{ED}/padded": Experiment(ED, hypemo(PaddedClassifier), 10),
     "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
 }

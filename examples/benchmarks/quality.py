@@ -64,9 +64,8 @@ def run(name, seed, args):
     experiment = EXPERIMENTS[name]
     task = experiment.select(TASKS[experiment.task](args.data_dir), seed)
     clf = experiment.make(task, seed).set_params(random_state=seed, device=args.device)
-    given = {"encoder": args.encoder, "checkpoint_dir": args.checkpoint_dir}
-    for key in given.keys() & clf.get_params():
-        clf.set_params(**{key: given[key] or getattr(clf, key)})
+    for key in clf.get_params().keys() & {"encoder", "checkpoint_dir", "memory"}:
+        clf.set_params(**{key: getattr(args, key) or getattr(clf, key)})
     # With a few rows a class, nobody has thousands more to validate on.
     validation = {}
     if task.validation and not experiment.rows_per_class:
@@ -133,6 +132,7 @@ def main():
     parser.add_argument("--split", choices=["validation", "test"], default="test")
     parser.add_argument("--results", type=Path, default=Path("results.jsonl"))
     parser.add_argument("--checkpoint-dir", type=Path)
+    parser.add_argument("--memory", type=Path, help="a cache for frozen encoders")
     args = parser.parse_args()
 
     names = [name for name in EXPERIMENTS if re.search(args.only, name)]
