@@ -85,6 +85,7 @@ def run(name, seed, args):
             if isinstance(value, str | float | int | None)
             else repr(value)[:200]
             for key, value in clf.get_params(deep=False).items()
+            if not isinstance(value, Path)
         },
         "hardware": torch.cuda.get_device_name(device)
         if on_gpu
