@@ -6,6 +6,7 @@ from sklearn.metrics import f1_score, make_scorer, precision_score, recall_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from hypclf import LabelHierarchy, metrics
+from hypclf._inputs.groups import VALUEEVAL_GROUPS
 
 SCORES = [
     (metrics.hierarchical_precision_score, precision_score),
@@ -131,8 +132,11 @@ def test_valueeval_figures_match_the_published_ones(data_dir):
 
     test = read("test")
     assert round(metrics.valueeval_f1_score(test, np.ones(test.shape)), 3) == 0.263
-    assert round(metrics.label_cardinality(read("training")), 3) == 3.406
-    assert round(metrics.label_density(read("training")), 2) == 0.17
+    training = read("training")
+    assert round(metrics.label_cardinality(training), 3) == 3.406
+    assert round(metrics.label_density(training), 2) == 0.17
+    groups = np.transpose([training[list(g)].max(axis=1) for g in VALUEEVAL_GROUPS])
+    assert round(metrics.label_cardinality(groups), 2) == 2.54
 
 
 @pytest.mark.parametrize("metric", [metrics.label_cardinality, metrics.label_density])
