@@ -9,7 +9,6 @@ With --checkpoint-dir, an interrupted fit resumes too.
 
 import argparse
 import json
-import platform
 import re
 import time
 from pathlib import Path
@@ -23,7 +22,7 @@ from sklearn.metrics import f1_score
 from tasks import TASKS
 
 from hypclf._labels.lookup import locate, top_branches
-from hypclf._training.runtime import resolve_device
+from hypclf._training.runtime import resolve_device, resolve_precision
 from hypclf.metrics import valueeval_f1_score
 
 N_CALIBRATION_BINS = 15
@@ -75,7 +74,7 @@ def run(name, seed, args):
     clf.fit(*task.train, **validation)
     seconds = time.perf_counter() - start
     device = resolve_device(args.device)
-    on_gpu = device.type == "cuda"
+    precision = resolve_precision(getattr(clf, "precision", "float32"), device)
     return {
         "experiment": name,
         "encoder": args.encoder,
@@ -88,8 +87,9 @@ def run(name, seed, args):
             if not isinstance(value, Path)
         },
         "hardware": torch.cuda.get_device_name(device)
-        if on_gpu
-        else platform.machine(),
+        if device.type == "cuda"
+        else torch.cpu.get_capabilities()["cpu_name"],
+        "precision": str(precision).removeprefix("torch."),
         "seconds": round(seconds),
         "best_epoch": getattr(clf, "best_epoch_", None),
         "validation": task.validation
