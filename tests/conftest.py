@@ -65,6 +65,7 @@ def classifier(request, tiny_encoder):
         batch_size=16,
         learning_rate=1e-2,
         device="cpu",
+        precision="float32",  # so that a tolerance means the same on every processor
         random_state=0,
     )
 

@@ -59,7 +59,11 @@ def test_a_parallel_search_equals_manual_fits(classifier, texts, labels, capfd):
 def test_a_search_on_a_dask_cluster_equals_a_serial_one(tiny_encoder, texts, labels):
     distributed = pytest.importorskip("dask.distributed")
     clf = HypEmoClassifier(
-        encoder=tiny_encoder, max_epochs=2, device="cpu", random_state=0
+        encoder=tiny_encoder,
+        max_epochs=2,
+        device="cpu",
+        precision="float32",
+        random_state=0,
     )
     search = GridSearchCV(
         clf, {"learning_rate": [1e-3, 1e-2]}, cv=2, scoring="neg_log_loss", refit=False
