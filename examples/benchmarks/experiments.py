@@ -8,6 +8,7 @@ from unittest import mock
 import numpy as np
 from peers import SetFitClassifier
 from tasks import Task
+from torch.nn import functional as F
 
 from hypclf import GroupedBertClassifier, HypEmoClassifier, LabelHierarchy
 
@@ -45,6 +46,17 @@ class PaddedClassifier(HypEmoClassifier):
             return super()._load_encoder(device)
 
 
+class SoftmaxLossClassifier(GroupedBertClassifier):
+    """Train as Grouped BERT's code does: softmax cross-entropy on sigmoid outputs."""
+
+    def fit(self, X, y, **validation):
+        def softmax_loss(logits, targets, positive_weights=None):
+            return F.cross_entropy(logits.sigmoid(), targets, reduction="none")
+
+        with mock.patch("hypclf._nn.losses.cross_entropy", softmax_loss):
+            return super().fit(X, y, **validation)
+
+
 def hypemo(constructor=HypEmoClassifier, **settings):
     """Return a maker of classifiers. A setting may be a function of task and seed."""
     return _maker(constructor, {"hierarchy": lambda task, _: task.hierarchy} | settings)
@@ -54,10 +66,8 @@ def grouped(constructor=GroupedBertClassifier, **settings):
     return _maker(constructor, settings)
 
 
-def grouped_paper(**settings):
-    return grouped(
-        GroupedBertClassifier.from_paper, label_groups="valueeval", **settings
-    )
+def grouped_paper(cls=GroupedBertClassifier, **settings):
+    return grouped(cls.from_paper, label_groups="valueeval", **settings)
 
 
 def setfit(**settings):
@@ -144,6 +154,9 @@ EXPERIMENTS = {
     "paper/goemotions": Experiment("goemotions", hypemo(HypEmoClassifier.from_paper)),
     "paper/valueeval": Experiment("valueeval", grouped_paper()),
     "paper/valueeval/tuned": Experiment("valueeval", grouped_paper(threshold="auto")),
+    "paper/valueeval/softmax": Experiment(
+        "valueeval", grouped_paper(SoftmaxLossClassifier)
+    ),
     f"few/{ED}/padded": Experiment(ED, hypemo(PaddedClassifier), 10),
     "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
 }
