@@ -158,6 +158,7 @@ EXPERIMENTS = {
         "valueeval", grouped_paper(SoftmaxLossClassifier)
     ),
     f"few/{ED}/padded": Experiment(ED, hypemo(PaddedClassifier), 10),
+    f"few/{ED}/float32": Experiment(ED, hypemo(precision="float32"), 10),
     "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
 }
 for size, encoder in {"default": SMALL, "base": BASE}.items():
