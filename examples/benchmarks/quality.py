@@ -4,7 +4,7 @@
     python examples/benchmarks/quality.py --data-dir DIR --only 'ablation/' --seeds 3
 
 Each result is appended to a JSON Lines file with its settings, and is not run again.
-With --checkpoint-dir, an interrupted fit resumes too.
+With --checkpoint-dir, an interrupted fit resumes too, and its seconds count from there.
 """
 
 import argparse
