@@ -19,6 +19,7 @@ import pandas as pd
 import torch
 from experiments import EXPERIMENTS
 from sklearn.metrics import f1_score
+from skorch.callbacks import Callback
 from tasks import TASKS
 
 from hypclf._labels.lookup import locate, top_branches
@@ -26,6 +27,19 @@ from hypclf._training.runtime import resolve_device, resolve_precision
 from hypclf.metrics import valueeval_f1_score
 
 N_CALIBRATION_BINS = 15
+
+
+class TimeLimit(Callback):
+    """Stop when one more epoch would end past the limit."""
+
+    def __init__(self, minutes):
+        self.minutes = minutes
+
+    def on_train_begin(self, net, **kwargs):
+        self.deadline_ = time.monotonic() + 60 * self.minutes
+
+    def on_epoch_end(self, net, **kwargs):
+        net.stopped_ |= time.monotonic() + net.history[-1, "dur"] > self.deadline_
 
 
 def calibration_error(confidence, correct):
@@ -65,6 +79,8 @@ def run(name, seed, args):
     clf = experiment.make(task, seed).set_params(random_state=seed, device=args.device)
     for key in clf.get_params().keys() & {"encoder", "checkpoint_dir", "memory"}:
         clf.set_params(**{key: getattr(args, key) or getattr(clf, key)})
+    if args.minutes:
+        clf.set_params(skorch_callbacks=[TimeLimit(args.minutes)])
     # With a few rows a class, nobody has thousands more to validate on.
     validation = {}
     if task.validation and not experiment.rows_per_class:
@@ -91,7 +107,11 @@ def run(name, seed, args):
         else torch.cpu.get_capabilities()["cpu_name"],
         "precision": str(precision).removeprefix("torch."),
         "seconds": round(seconds),
+        "minutes_allowed": args.minutes,
         "best_epoch": getattr(clf, "best_epoch_", None),
+        "epoch_scores": [
+            row.get("valid_score") for row in getattr(clf, "history_", [])
+        ],
         "validation": task.validation
         and evaluate(clf, task.validation, task.hierarchy),
         "test": evaluate(clf, task.test, task.hierarchy),
@@ -130,6 +150,7 @@ def main():
     parser.add_argument("--encoder", help="in place of each experiment's own")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--minutes", type=float, help="a time limit for each fit")
     parser.add_argument("--split", choices=["validation", "test"], default="test")
     parser.add_argument("--results", type=Path, default=Path("results.jsonl"))
     parser.add_argument("--checkpoint-dir", type=Path)
