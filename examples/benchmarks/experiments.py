@@ -125,7 +125,6 @@ HYPEMO_ABLATIONS = {
     "auto": {"hierarchy": "auto"},
     "2_dimensions": {"embedder__n_components": 2},
     "10_dimensions": {"embedder__n_components": 10},
-    "second_encoder": {"encoder": "sentence-transformers/all-MiniLM-L12-v2"},
 }
 EQ_7 = {"loss": "hypemo", "head_init": "random"}
 # Each changes one thing in the default classifier.
