@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
+from hypclf._sklearn import MethodMetadataRequest
 from hypclf._state.format import (
     NESTED_ESTIMATORS,
     NUMERIC_DTYPES,
@@ -174,5 +175,5 @@ def _requests(request: Any) -> dict[str, dict[str, Any]] | None:
     return {
         method: dict(sorted(entry.requests.items()))
         for method, entry in sorted(vars(request).items())
-        if method != "owner" and entry.requests
+        if isinstance(entry, MethodMetadataRequest) and entry.requests
     }

@@ -145,7 +145,7 @@ class LabelScoreDisplay:
         if columns and predicted_columns and true.ndim == 2:
             check_column_names(predicted_columns, columns, "y_pred")
         precision, recall, _, support = precision_recall_fscore_support(
-            true, predicted, zero_division=np.nan
+            true, predicted, average=None, zero_division=np.nan
         )
         check_count(len(support))
         if display_labels is None and true.ndim == 1:

@@ -1,6 +1,7 @@
 """Both classifiers inside scikit-learn's tools, on text."""
 
 import os
+from inspect import signature
 from unittest import mock
 
 import joblib
@@ -152,9 +153,12 @@ def test_metadata_routing(classifier, texts, labels):
 
 
 def test_scikit_learn_callbacks_see_each_epoch(classifier, texts, labels):
-    monitor = ScoringMonitor(scoring="accuracy")
+    if "scoring_train" in signature(ScoringMonitor).parameters:  # Since 1.10.
+        monitor, log = ScoringMonitor(scoring_train="accuracy"), "train_scores"
+    else:
+        monitor, log = ScoringMonitor(scoring="accuracy"), "data"
     watched = clone(classifier).set_callbacks(monitor).fit(texts, labels)
-    rows = monitor.get_logs().data
+    rows = getattr(monitor.get_logs(), log)
     scores = [row["accuracy"] for row in rows if row["task_name"] == "epoch"]
     assert len(scores) == 4
     assert scores[-1] == watched.score(texts, labels)

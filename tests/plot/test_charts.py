@@ -14,7 +14,8 @@ from hypclf.plot import LabelScoreDisplay, TextEmbeddingDisplay, TrainingCurveDi
 
 def test_each_row_shows_its_own_labels_scores(grouped, rows, indicators):
     display = LabelScoreDisplay.from_estimator(grouped, rows[0], indicators)
-    scores = precision_recall_fscore_support(indicators, grouped.predict(rows[0]))
+    predicted = grouped.predict(rows[0])
+    scores = precision_recall_fscore_support(indicators, predicted, average=None)
     expected = pd.DataFrame(
         {"precision": scores[0], "recall": scores[1], "threshold": grouped.threshold_},
         index=indicators.columns,

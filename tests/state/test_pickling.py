@@ -129,10 +129,9 @@ def test_metadata_requests_and_the_output_setting_are_plain_data():
         model = hypclf.HypEmoClassifier().set_fit_request(groups=True, X_val="held")
         model.set_score_request(sample_weight=False).set_output(transform="pandas")
         restored = from_plain({**to_plain(model), "objects": {}})
-        for method in ("fit", "score"):
-            found = getattr(clone(restored).get_metadata_routing(), method)
-            expected = getattr(model.get_metadata_routing(), method)
-            assert found.requests == expected.requests
+        routing = clone(restored).get_metadata_routing()
+        assert routing._serialize() == model.get_metadata_routing()._serialize()
+        assert routing.consumes("fit", ["held", "y_val"]) == {"held"}
     assert restored._sklearn_output_config == {"transform": "pandas"}
 
 
