@@ -33,6 +33,8 @@ class GraphedPass:
     ) -> None:
         self._run_pass = run_pass
         self._device = device
+        # Not shared between fits: freeing a graph frees its stream's cuBLAS workspaces,
+        # even under graphs that still use them (pytorch/pytorch#193402).
         self._stream = torch.cuda.Stream(device)
         self._pool = torch.cuda.graph_pool_handle()
         self._recordings: dict[Any, _Recording | None] = {}
