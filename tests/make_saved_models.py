@@ -1,0 +1,164 @@
+"""Write a tiny model of each estimator, in both forms, for the current format.
+
+Run this once for each new format version, and commit the folder that it writes.
+It never rewrites a model: those of a released format stand for the files users hold.
+"""
+
+import contextlib
+import gzip
+import json
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import clone
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from transformers import BertConfig, BertModel, BertTokenizer
+
+import hypclf
+from hypclf._state.format import FORMAT_VERSION
+from hypclf.datasets import load_demo_emotions
+
+FOLDER = Path(__file__).resolve().parent / "state" / "saved" / f"v{FORMAT_VERSION}"
+METHODS = (
+    *("transform", "predict", "predict_proba", "decision_function"),
+    *("project", "predict_node_proba", "predict_group_proba"),
+)
+ATTRIBUTES = (
+    *("classes_", "label_names_", "threshold_", "temperature_", "history_"),
+    *("best_epoch_", "n_features_in_", "feature_names_in_", "label_groups_"),
+)
+JOBLIB_ONLY = ("backoff", "pipeline", "search")
+
+
+def write_encoder(texts, folder):
+    counts = Counter(" ".join(texts).lower().split())
+    words = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        *dict(counts.most_common(60)),
+    ]
+    config = BertConfig(
+        vocab_size=len(words),
+        hidden_size=8,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        intermediate_size=16,
+        max_position_embeddings=32,
+        initializer_range=0.5,  # Large enough for every layer to shape the outputs.
+    )
+    torch.manual_seed(0)
+    BertModel(config).save_pretrained(folder)
+    BertTokenizer({word: i for i, word in enumerate(words)}).save_pretrained(folder)
+
+
+def compressible(model):
+    """Give each matrix of a grouped head, whose widths are fixed, only two values."""
+    for weight in model.module_.head.parameters():
+        weight.data = weight.sign() * weight.abs().mean()
+    return model
+
+
+def fit_models():
+    """Yield the name of each model, the model, and some input for it."""
+    demo = load_demo_emotions()
+    texts, y, tree = demo.data, demo.target, demo.hierarchy
+    Y = np.equal.outer(y, demo.target_names[:4]).astype(int)
+    write_encoder(texts, "encoder")
+    common = {
+        "encoder": "encoder",
+        "max_epochs": 3,
+        "max_length": 32,
+        "device": "cpu",
+        "verbose": 0,
+        "random_state": 0,
+    }
+    embedder = hypclf.PoincareLabelEmbedder(3, random_state=0)
+    grouper = hypclf.LabelGrouper(2, random_state=0)
+    hypemo = hypclf.HypEmoClassifier(tree, embedder=embedder, **common)
+    grouped = hypclf.GroupedBertClassifier(grouper=grouper, **common)
+
+    yield "hypemo", clone(hypemo).fit(texts, y), texts[:4]
+    yield "grouped_bert", compressible(clone(grouped).fit(texts, Y)), texts[:4]
+    yield "embedder", clone(embedder).fit(tree), ["sad", "fear"]
+    yield "grouper", clone(grouper).fit(Y), np.eye(4).tolist()
+
+    features = np.random.default_rng(0).normal(size=(len(y), 4)) + 2 * Y
+    named = pd.DataFrame(Y, columns=demo.target_names[:4])
+    for form, settings, X in [
+        ("frozen", {"n_trainable_layers": 0, "early_stopping": True}, texts),
+        ("precomputed", {"encoder": "precomputed"}, features.round(2).tolist()),
+    ]:
+        for loss in ("hierarchical", "hypemo", "euclidean", "cross_entropy"):
+            if (form, loss) != ("precomputed", "euclidean"):  # It embeds the names.
+                model = clone(hypemo).set_params(loss=loss, **settings)
+                yield f"hypemo_{form}_{loss}", model.fit(X, y), X[:4]
+        for loss, target in [("reweighted", named), ("cross_entropy", Y[:, 0])]:
+            model = clone(grouped).set_params(loss=loss, **settings).fit(X, target)
+            yield f"grouped_bert_{form}_{loss}", compressible(model), X[:4]
+
+    pairs = pd.DataFrame({"title": texts[::-1], "body": texts})
+    fixed = FrozenEstimator(clone(embedder).fit(tree))
+    model = clone(hypemo).set_params(embedder=fixed, pooling="cls", max_length=16)
+    yield "hypemo_pairs", model.fit(pairs, named), pairs[:4].to_dict("list")
+
+    names, codes = np.unique(y, return_inverse=True)
+    model = clone(hypemo).set_params(hierarchy="auto", label_names=names.tolist())
+    yield "hypemo_codes", model.fit(texts, codes), texts[:4]
+
+    backoff = hypclf.BackoffClassifier(hypemo, coverage=0.5, random_state=0)
+    yield "backoff", backoff.fit(texts, y), texts[::20]
+    on_counts = clone(hypemo).set_params(encoder="precomputed")
+    pipeline = make_pipeline(HashingVectorizer(n_features=16), on_counts)
+    yield "pipeline", pipeline.fit(texts, y), texts[:4]
+    search = GridSearchCV(hypemo, {"embedder__n_components": [2, 3]}, cv=2)
+    yield "search", search.fit(texts, y), texts[:4]
+
+
+def main():
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    # A relative name for the encoder keeps this machine's paths out of the files.
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        for name, model, X in fit_models():
+            if not (FOLDER / f"{name}.json").exists():
+                write(name, model, X)
+
+
+def write(name, model, X):
+    writers = {"joblib": joblib.dump, "hypclf": hypclf.save}
+    for suffix in ["joblib"] if name in JOBLIB_ONLY else writers:
+        writers[suffix](model, "model")
+        packed = gzip.compress(Path("model").read_bytes(), mtime=0)
+        (FOLDER / f"{name}.{suffix}.gz").write_bytes(packed)
+    table = pd.DataFrame(X) if isinstance(X, dict) else X
+    outputs = {
+        method: getattr(model, method)(table).tolist()
+        for method in METHODS
+        if hasattr(model, method)
+    }
+    case = {"X": X, "outputs": outputs, "attributes": public_attributes(model)}
+    (FOLDER / f"{name}.json").write_text(json.dumps(case) + "\n")
+
+
+def public_attributes(model):
+    """Return the fitted attributes that a user can read, as JSON values."""
+    found = {name: getattr(model, name) for name in ATTRIBUTES if hasattr(model, name)}
+    if hasattr(model, "hierarchy_"):
+        found["edges"] = model.hierarchy_.edges
+    if hasattr(model, "embedder_"):
+        found["embedding"] = model.embedder_.embedding_
+    return json.loads(json.dumps(found, default=lambda value: value.tolist()))
+
+
+if __name__ == "__main__":
+    main()
