@@ -1,6 +1,7 @@
 """A classifier that answers with a more general label when it is unsure."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -16,14 +17,14 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from hypclf._inputs.cells import read_cells
+from hypclf._inputs.label_arrays import read_cells
 from hypclf._inputs.split import hold_out
 from hypclf._inputs.tables import show, show_some
-from hypclf._inputs.wrappers import unwrap
-from hypclf._labels.climbing import climb
+from hypclf._inputs.targets import ClassTargets
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import lineage_matrix, locate
-from hypclf._labels.overlap import ABSTAINED, mark_nodes, overlap_scores
+from hypclf._labels.scoring import ABSTAINED, mark_nodes, overlap_scores
+from hypclf._labels.wrappers import find_hierarchy, unwrap
 from hypclf._sklearn import (
     HasMethods,
     Interval,
@@ -35,8 +36,10 @@ from hypclf._sklearn import (
 )
 
 ROUNDING_SLACK = 1e-9  # keeps a product such as 100 * 0.55 from being rounded up
+CELLS_PER_CHUNK = 2**23  # of a table of rows by nodes
 
 
+@dataclass(eq=False, repr=False)
 class BackoffClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Answer with the most specific node of a hierarchy that is likely to be right.
 
@@ -92,7 +95,7 @@ class BackoffClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     array(['afraid', 'fear', 'proud'], dtype=object)
     """
 
-    _parameter_constraints: dict[str, Any] = {
+    _parameter_constraints = {
         "estimator": [HasMethods(["fit", "predict_proba"])],
         "hierarchy": "no_validation",
         "coverage": [Interval(RealNotInt, 0, 1, closed="neither")],
@@ -101,22 +104,13 @@ class BackoffClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         "random_state": ["random_state"],
     }
 
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        hierarchy: Any = None,
-        coverage: float = 0.9,
-        calibration_fraction: float = 0.2,
-        abstain_label: Any = "abstain",
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.hierarchy = hierarchy
-        self.coverage = coverage
-        self.calibration_fraction = calibration_fraction
-        self.abstain_label = abstain_label
-        self.random_state = random_state
+    estimator: Any
+    _: KW_ONLY
+    hierarchy: Any = None
+    coverage: float = 0.9
+    calibration_fraction: float = 0.2
+    abstain_label: Any = "abstain"
+    random_state: int | np.random.RandomState | None = None
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
@@ -150,14 +144,15 @@ class BackoffClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             fit_params = check_method_params(X, fit_params, train)
             estimator.fit(_take(X, train), y[train], **fit_params)
             X, y = _take(X, held), y[held]
-        hierarchy = hierarchy or _find_hierarchy(estimator)
+        hierarchy = find_hierarchy(unwrap(estimator)[1], hierarchy)
         self._check_abstain_label(hierarchy)
 
-        ladders, masses = _climb(estimator, hierarchy, X)
+        paths, masses = _paths_up(estimator, hierarchy, X)
         truth = lineage_matrix(hierarchy)[_nodes_of(y, estimator, hierarchy)]
-        wrong = ~truth[np.arange(len(y))[:, None], ladders].toarray()
-        # A row is covered just when the threshold reaches all its wrong rungs.
-        needed = np.where(wrong & (ladders != ABSTAINED), masses, 0).max(axis=1)
+        wrong = ~truth[np.arange(len(y))[:, None], paths].toarray()
+        # A row's answer is right if the threshold is at least the probability of every
+        # wrong node on its path, since the answer then climbs past them all.
+        needed = np.where(wrong & (paths != ABSTAINED), masses, 0).max(axis=1)
 
         self.threshold_ = float(np.sort(needed)[rank - 1])
         self.estimator_, self.hierarchy_ = estimator, hierarchy
@@ -226,7 +221,9 @@ class BackoffClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if isinstance(self.estimator, FrozenEstimator):
             return np.arange(0), np.arange(len(y))
         rng = check_random_state(self.random_state)
-        return hold_out(pd.factorize(y)[0], self.calibration_fraction, None, rng)
+        codes, classes = pd.factorize(y)
+        targets = ClassTargets(codes, len(classes))
+        return hold_out(targets, self.calibration_fraction, None, rng)
 
     def _check_abstain_label(self, hierarchy: LabelHierarchy) -> None:
         if self.abstain_label in hierarchy and hierarchy.roots != (self.abstain_label,):
@@ -237,9 +234,9 @@ class BackoffClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _predict_nodes(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        ladders, masses = _climb(self.estimator_, self.hierarchy_, X)
+        paths, masses = _paths_up(self.estimator_, self.hierarchy_, X)
         first = np.argmax(masses > self.threshold_, axis=1)
-        return ladders[np.arange(len(ladders)), first]
+        return paths[np.arange(len(paths)), first]
 
 
 def _read_labels(X: Any, y: Any) -> np.ndarray:
@@ -268,21 +265,58 @@ def _conformal_rank(n_rows: int, coverage: float) -> int:
     return rank
 
 
-def _climb(
+def _paths_up(
     estimator: Any, hierarchy: LabelHierarchy, X: Any
 ) -> tuple[np.ndarray, np.ndarray]:
-    proba = check_array(estimator.predict_proba(X), input_name="predict_proba's output")
-    return climb(hierarchy, _nodes_of(estimator.classes_, estimator, hierarchy), proba)
+    """Climb from each row's likeliest class, always to the likeliest parent.
+
+    Returns
+    -------
+    paths : ndarray of shape (n_rows, n_steps)
+        Node indices, ending in `ABSTAINED`. That also replaces a single root, which
+        says nothing, unless the root is a class.
+    masses : ndarray of shape (n_rows, n_steps)
+        The probability of the classes at or below each node; inf for an abstention.
+    """
+    class_nodes = _nodes_of(estimator.classes_, estimator, hierarchy)
+    lineage = lineage_matrix(hierarchy)[class_nodes]
+    nodes = np.unique(lineage.indices)  # only the classes and their ancestors matter
+    if len(hierarchy.roots) == 1 and 0 not in class_nodes:
+        nodes = nodes[1:]
+    below, parents = lineage[:, nodes].astype(float), _parent_table(hierarchy, nodes)
+
+    def climb(X: Any) -> tuple[np.ndarray, np.ndarray]:
+        proba = check_array(estimator.predict_proba(X), input_name="the probabilities")
+        # One more column stands for "no parent", and loses to any real one.
+        mass = np.c_[proba @ below, np.full(len(proba), -np.inf)]
+        rows = np.arange(len(proba))
+        steps = [np.searchsorted(nodes, class_nodes)[proba.argmax(axis=1)]]
+        for _ in range(hierarchy.depth(hierarchy.nodes[nodes[-1]]) + 1):
+            options = parents[steps[-1]]  # (n_rows, most parents of a node)
+            steps.append(options[rows, mass[rows[:, None], options].argmax(axis=1)])
+        paths = np.stack(steps, axis=1)
+        mass[:, -1] = np.inf
+        return np.append(nodes, ABSTAINED)[paths], mass[rows[:, None], paths]
+
+    rows, size = np.arange(num_samples(X)), 1 + CELLS_PER_CHUNK // len(nodes)
+    if len(rows) <= size:
+        return climb(X)
+    chunks = (climb(_take(X, rows[start : start + size])) for start in rows[::size])
+    paths, masses = map(np.concatenate, zip(*chunks, strict=True))
+    return paths, masses
 
 
-def _find_hierarchy(estimator: Any) -> LabelHierarchy:
-    hierarchy = getattr(unwrap(estimator)[1], "hierarchy_", None)
-    if hierarchy is None:
-        raise ValueError(
-            "hierarchy is None, and the fitted estimator has no hierarchy_ to use in "
-            "its place. Pass one to BackoffClassifier."
-        )
-    return LabelHierarchy(hierarchy)
+def _parent_table(hierarchy: LabelHierarchy, nodes: np.ndarray) -> np.ndarray:
+    """List each node's parents by position in `nodes`, padded with ``len(nodes)``."""
+    position = {hierarchy.nodes[node]: index for index, node in enumerate(nodes)}
+    parents = [
+        [position[parent] for parent in hierarchy.parents(name) if parent in position]
+        for name in position
+    ]
+    table = np.full((len(nodes) + 1, max(1, *map(len, parents))), len(nodes))
+    for row, found in zip(table, parents, strict=False):
+        row[: len(found)] = found
+    return table
 
 
 def _nodes_of(labels: Any, estimator: Any, hierarchy: LabelHierarchy) -> np.ndarray:

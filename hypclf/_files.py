@@ -14,8 +14,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._state import PlainState, from_plain, to_plain
-from hypclf._state.format import ESTIMATORS, check_version, class_name
+from hypclf._saving.format import ESTIMATORS, check_version, class_name
+from hypclf._saving.state import PlainState, from_plain, to_plain
 
 FORMAT_KEY = "hypclf_format"
 # These belong to one machine, and a stranger's file must not choose where we write.

@@ -11,9 +11,9 @@ from sklearn.utils._param_validation import (
     validate_params,
 )
 from sklearn.utils._set_output import _get_output_config as get_output_config
-from sklearn.utils.validation import _check_feature_names_in as check_feature_names_in
 from sklearn.utils.validation import _check_method_params as check_method_params
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
+from sklearn.utils.validation import _get_feature_names as get_feature_names
 from sklearn.utils.validation import _num_samples as num_samples
 
 __all__ = [
@@ -22,10 +22,10 @@ __all__ = [
     "MethodMetadataRequest",
     "RealNotInt",
     "StrOptions",
-    "check_feature_names_in",
     "check_method_params",
     "check_sample_weight",
     "fit_context",
+    "get_feature_names",
     "get_output_config",
     "num_samples",
     "safe_indexing",

@@ -9,9 +9,8 @@ import pandas as pd
 from hypclf._inputs.tables import show_some
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import locate
-from hypclf._labels.marks import read_marks, read_predictions, read_y
-from hypclf._labels.overlap import overlap_scores
 from hypclf._labels.reconstruction import Reconstruction, reconstruction_ranks
+from hypclf._labels.scoring import overlap_scores, read_marks, read_predictions, read_y
 
 __all__ = [
     "hierarchical_f1_score",

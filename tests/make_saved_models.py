@@ -14,19 +14,21 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
+import sklearn
 import torch
 from sklearn.base import clone
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from transformers import BertConfig, BertModel, BertTokenizer
 
 import hypclf
-from hypclf._state.format import FORMAT_VERSION
+from hypclf._saving.format import FORMAT_VERSION
 from hypclf.datasets import load_demo_emotions
 
-FOLDER = Path(__file__).resolve().parent / "state" / "saved" / f"v{FORMAT_VERSION}"
+FOLDER = Path(__file__).resolve().parent / "saving" / "saved" / f"v{FORMAT_VERSION}"
 METHODS = (
     *("transform", "predict", "predict_proba", "decision_function"),
     *("project", "predict_node_proba", "predict_group_proba"),
@@ -35,7 +37,7 @@ ATTRIBUTES = (
     *("classes_", "label_names_", "threshold_", "temperature_", "history_"),
     *("best_epoch_", "n_features_in_", "feature_names_in_", "label_groups_"),
 )
-JOBLIB_ONLY = ("backoff", "pipeline", "search")
+JOBLIB_ONLY = ("hypemo_hooks", "backoff", "pipeline", "search")
 
 
 def write_encoder(texts, folder):
@@ -115,6 +117,11 @@ def fit_models():
     names, codes = np.unique(y, return_inverse=True)
     model = clone(hypemo).set_params(hierarchy="auto", label_names=names.tolist())
     yield "hypemo_codes", model.fit(texts, codes), texts[:4]
+
+    model = clone(hypemo).set_params(scoring=make_scorer(accuracy_score))
+    with sklearn.config_context(enable_metadata_routing=True):
+        model.set_fit_request(groups=True).set_output(transform="default")
+    yield "hypemo_hooks", model.fit(texts, y), texts[:4]
 
     backoff = hypclf.BackoffClassifier(hypemo, coverage=0.5, random_state=0)
     yield "backoff", backoff.fit(texts, y), texts[::20]

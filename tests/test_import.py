@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import joblib
 import pytest
 
 import hypclf
@@ -34,3 +35,22 @@ def test_importing_is_lazy_and_silent(tmp_path):
 @pytest.mark.parametrize("name", hypclf.__all__)
 def test_every_public_name_loads_and_is_documented(name):
     assert getattr(hypclf, name).__doc__
+
+
+PREDICT = """
+import sys, joblib, hypclf
+for model in joblib.load("model.joblib"), hypclf.load("model.hypclf"):
+    model.score(["so glad", "i am sad"], ["glad", "sad"])
+loaded = [m for m in sys.modules if m.startswith(("skorch", "geoopt", "hypclf._train"))]
+assert not loaded, loaded
+"""
+
+
+@pytest.mark.slow
+def test_loading_and_predicting_import_no_training_code(
+    tiny_encoder, texts, labels, tmp_path
+):
+    clf = hypclf.HypEmoClassifier(encoder=tiny_encoder, max_epochs=1).fit(texts, labels)
+    joblib.dump(clf, tmp_path / "model.joblib")
+    hypclf.save(clf, tmp_path / "model.hypclf")
+    subprocess.run([sys.executable, "-c", PREDICT], cwd=tmp_path, check=True)

@@ -50,10 +50,10 @@ class SoftmaxLossClassifier(GroupedBertClassifier):
     """Train as Grouped BERT's code does: softmax cross-entropy on sigmoid outputs."""
 
     def fit(self, X, y, **validation):
-        def softmax_loss(logits, targets, positive_weights=None):
-            return F.cross_entropy(logits.sigmoid(), targets, reduction="none")
+        def softmax_loss(targets, logits, weights=None):
+            return F.cross_entropy(logits.sigmoid(), targets.flags, reduction="none")
 
-        with mock.patch("hypclf._nn.losses.cross_entropy", softmax_loss):
+        with mock.patch("hypclf._nn.losses.SeveralLabels.cross_entropy", softmax_loss):
             return super().fit(X, y, **validation)
 
 

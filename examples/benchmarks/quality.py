@@ -23,7 +23,7 @@ from skorch.callbacks import Callback
 from tasks import TASKS
 
 from hypclf._labels.lookup import locate, top_branches
-from hypclf._training.runtime import resolve_device, resolve_precision
+from hypclf._nn.devices import resolve_device, resolve_precision
 from hypclf.metrics import valueeval_f1_score
 
 N_CALIBRATION_BINS = 15

@@ -1,20 +1,26 @@
 """Show how time and memory grow with the texts, the labels and the number of fits.
 
-python examples/benchmarks/scaling.py --data-dir DIR
+python examples/benchmarks/scaling.py texts --data-dir DIR
+python examples/benchmarks/scaling.py steps|rows|predict|wide
 """
 
 import argparse
+import resource
 import threading
 import time
 from pathlib import Path
 
 import numpy as np
 import psutil
+import scipy.sparse
+from sklearn.frozen import FrozenEstimator
+from skorch.callbacks import Callback
 from tasks import goemotions
 
-from hypclf import GroupedBertClassifier, HypEmoClassifier
+from hypclf import BackoffClassifier, GroupedBertClassifier, HypEmoClassifier
 
 SETTINGS = {"max_epochs": 1, "device": "cpu", "verbose": 0, "random_state": 0}
+MEMORY_CAP = 6e9
 
 
 def resident():
@@ -39,8 +45,8 @@ def report(name, function, *arguments):
     print(f"{name:44} {seconds:6.1f} s, {samples[0]:5.0f} to {max(samples):5.0f} MB")
 
 
-def main(data_dir):
-    X, y = goemotions(data_dir).train
+def texts(args):
+    X, y = goemotions(args.data_dir).train
     clf = HypEmoClassifier("goemotions", **SETTINGS).fit(X[:32], y[:32])
     for n_texts in (2_000, 20_000):
         report(f"predict, {n_texts} texts", clf.predict, X[:n_texts])
@@ -70,7 +76,67 @@ def main(data_dir):
             )
 
 
+def on_features(n_classes, n_rows, **settings):
+    """Return a classifier on a tree with four children a node, with rows for it."""
+    n_inner = (n_classes + 1) // 3
+    tree = [(f"n{(i - 1) // 4}", f"n{i}") for i in range(1, n_inner + n_classes)]
+    clf = HypEmoClassifier(tree, encoder="precomputed", **SETTINGS)
+    rng, codes = np.random.default_rng(0), np.arange(n_rows) % n_classes
+    X = rng.normal(size=(n_classes, 64))[codes] + rng.normal(size=(n_rows, 64))
+    y = np.array([f"n{n_inner + code}" for code in codes], dtype=object)
+    return clf.set_params(**settings), X.astype(np.float32), y
+
+
+class TimeSteps(Callback):
+    """Print the median time of a hundred steps, and abort the fit."""
+
+    def on_train_begin(self, net, **kwargs):
+        self.ends_ = []
+
+    def on_batch_end(self, net, **kwargs):
+        self.ends_.append(time.perf_counter())
+        if len(self.ends_) > 100:
+            milliseconds = 1000 * np.median(np.diff(self.ends_))
+            raise StopIteration(f"{milliseconds:.1f} ms a step, {resident():.0f} MB")
+
+
+def steps(args):
+    for n_classes in (10_000, 20_000, 50_000):
+        for loss in ("hierarchical", "cross_entropy"):
+            clf, X, y = on_features(n_classes, n_classes, embedder__max_iter=1)
+            try:
+                clf.set_params(loss=loss, skorch_callbacks=[TimeSteps()]).fit(X, y)
+            except StopIteration as timing:
+                print(f"{n_classes} classes, {loss}: {timing}")
+
+
+def rows(args):
+    clf, X, y = on_features(20_000, 120_000)
+    report("fit, 120,000 rows, 20,000 classes", clf.fit, X, y)
+
+
+def predict(args):
+    clf, X, y = on_features(5_000, 200_000)
+    clf.fit(X[:5_000], y[:5_000])
+    report("predict, 200,000 rows, 5,000 classes", clf.predict, X)
+    backoff = BackoffClassifier(FrozenEstimator(clf))
+    report("back-off's fit, 40,000 rows", backoff.fit, X[-40_000:], y[-40_000:])
+    report("back-off's predict, 40,000 rows", backoff.predict, X[:40_000])
+
+
+def wide(args):
+    clf, _, y = on_features(1_000, 2_000, hierarchy="auto", early_stopping=True)
+    X = scipy.sparse.random_array((len(y), 200_000), density=2e-4, rng=0)
+    report(
+        "fit, 200,000 columns, 1,000 classes", clf.set_params(max_epochs=2).fit, X, y
+    )
+
+
 if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (texts, steps, rows, predict, wide)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True)
-    main(parser.parse_args().data_dir)
+    parser.add_argument("job", choices=jobs)
+    parser.add_argument("--data-dir", type=Path)
+    args = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_AS, (int(MEMORY_CAP), int(MEMORY_CAP)))
+    jobs[args.job](args)

@@ -30,7 +30,7 @@ from transformers import (
 )
 
 from hypclf import HypEmoClassifier
-from hypclf._training.runtime import resolve_precision
+from hypclf._nn.devices import resolve_precision
 
 BATCH_SIZE = 32
 

@@ -1,6 +1,7 @@
 """Points in the Poincaré ball for the nodes of a label hierarchy."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -14,23 +15,23 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
+from hypclf._inputs.tables import is_collection
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import ancestor_matrix, locate
-from hypclf._labels.paths import is_collection
-from hypclf._labels.reconstruction import reconstruction_ranks
-from hypclf._nn.label_lineage import Lineage
-from hypclf._nn.label_points import fit_points
+from hypclf._labels.reconstruction import check_points, reconstruction_ranks
+from hypclf._nn.devices import resolve_device
+from hypclf._nn.embedding.lineage import Lineage
+from hypclf._saving.state import PlainStateMixin
 from hypclf._sklearn import Interval, fit_context, get_output_config
-from hypclf._state import PlainStateMixin
-from hypclf._training.runtime import resolve_device
 
 MAX_DISTANCE_LABELS = 10_000  # a table of 800 MB
 
 
+@dataclass(eq=False, repr=False)
 class PoincareLabelEmbedder(
     PlainStateMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 ):
@@ -89,6 +90,9 @@ class PoincareLabelEmbedder(
     1.0
     """
 
+    _fitted_attributes = (
+        *("embedding_", "nodes_", "hierarchy_", "loss_curve_", "n_iter_"),
+    )
     _parameter_constraints = {
         "n_components": [Interval(Integral, 2, None, closed="left")],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
@@ -99,24 +103,14 @@ class PoincareLabelEmbedder(
         "random_state": ["random_state"],
     }
 
-    def __init__(
-        self,
-        n_components: int = 100,
-        *,
-        max_iter: int = 100,
-        learning_rate: float = 0.1,
-        n_negatives: int = 5,
-        device: str = "cpu",
-        verbose: int = 0,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.max_iter = max_iter
-        self.learning_rate = learning_rate
-        self.n_negatives = n_negatives
-        self.device = device
-        self.verbose = verbose
-        self.random_state = random_state
+    n_components: int = 100
+    _: KW_ONLY
+    max_iter: int = 100
+    learning_rate: float = 0.1
+    n_negatives: int = 5
+    device: str = "cpu"
+    verbose: int = 0
+    random_state: int | np.random.RandomState | None = None
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: None = None) -> Self:
@@ -134,6 +128,9 @@ class PoincareLabelEmbedder(
         self
             The fitted embedder.
         """
+        # Imported here, so that a process that only predicts never loads geoopt.
+        from hypclf._nn.embedding.optimizer import fit_points
+
         device = resolve_device(self.device)
         hierarchy = LabelHierarchy(X)
         decay = np.linspace(2, 0, self.max_iter, endpoint=False).clip(max=1)
@@ -203,7 +200,12 @@ class PoincareLabelEmbedder(
             Names from `nodes_`.
         """
         check_is_fitted(self)
-        points = _check_points(X, self._n_features_out)
+        points = check_points(X)
+        if points.shape[1] != self._n_features_out:
+            raise ValueError(
+                f"Expected points with {self._n_features_out} coordinates, as in "
+                f"embedding_; got {points.shape[1]}."
+            )
         # From one point, Eq. 6 grows with |x - y|² / (1 - |y|²).
         gaps = _gaps(self.embedding_)
         rows = [
@@ -309,21 +311,6 @@ def _read_labels(X: Any) -> Iterable[Any]:
         if cells.shape[1:] in [(), (1,)] and not any(map(is_collection, cells.flat)):
             return cells.flat
     return LabelHierarchy(X).nodes
-
-
-def _check_points(X: ArrayLike, n_components: int) -> np.ndarray:
-    points = check_array(X, dtype=np.float64, input_name="X")
-    if points.shape[1] != n_components:
-        raise ValueError(
-            f"Expected points with {n_components} coordinates, as in embedding_; got "
-            f"{points.shape[1]}."
-        )
-    if n_outside := np.count_nonzero(_gaps(points) <= 0):
-        raise ValueError(
-            f"Points must be strictly inside the unit ball; {n_outside:,} of "
-            f"{len(points):,} have a norm of 1 or more."
-        )
-    return points
 
 
 def _gaps(points: np.ndarray) -> np.ndarray:

@@ -1,26 +1,29 @@
 """The classifier whose head shares layers among related labels."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import torch
 from scipy.special import expit
-from sklearn.utils.validation import check_is_fitted
-from torch import nn
 
 from hypclf._inputs.groups import read_label_groups, read_label_vectors
-from hypclf._nn.heads import GroupedHead, Head
+from hypclf._inputs.label_space import LabelSpace
+from hypclf._nn.heads import GroupedHead
 from hypclf._nn.losses import GroupedLoss
+from hypclf._parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
 from hypclf._sklearn import Interval, StrOptions
 
+from .classifier import Method, ModelAttribute, TextClassifier
 from .grouper import LabelGrouper, check_label_count
-from .lifecycle import seeded_clone, with_default_part
-from .parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
-from .prototypes import Prototypes
-from .text_classifier import TextClassifier
+
+if TYPE_CHECKING:
+    from hypclf._training.data import Data
+    from hypclf._training.prototypes import Prototypes
 
 
 @dataclass(eq=False, repr=False)
@@ -81,6 +84,9 @@ class GroupedBertClassifier(TextClassifier):
     loss: str = "reweighted"
     skip_connection: bool = True
 
+    label_groups_ = ModelAttribute("label_groups")
+
+    _nested = "grouper", LabelGrouper
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **TextClassifier._parameter_constraints,
         "label_groups": "no_validation",
@@ -123,22 +129,6 @@ class GroupedBertClassifier(TextClassifier):
             threshold=0.5,
         ).set_params(**overrides)
 
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters. ``grouper__*`` works even while ``grouper`` is None.
-
-        Parameters
-        ----------
-        **params
-            The new values.
-
-        Returns
-        -------
-        self
-            The classifier.
-        """
-        params = with_default_part(self, params, "grouper", LabelGrouper)
-        return super().set_params(**params)
-
     def predict_group_proba(self, X: Any) -> np.ndarray:
         """Predict the probability that each text has a label of each group.
 
@@ -154,20 +144,24 @@ class GroupedBertClassifier(TextClassifier):
             group's classes. For multi-label y, the head's output for the group, or if
             ``group_loss_weight`` is 0 the highest probability among its labels.
         """
-        check_is_fitted(self)
-        multilabel = self._labels_.multilabel
+        multilabel = self._model.labels.multilabel
         if multilabel and self.group_loss_weight > 0:
-            return self._from_head(X, "group_logits", expit)
+            return expit(np.concatenate(list(self._infer(X, "group_logits"))))
         groups = np.array(self.module_.head.settings["groups"])
         order = groups.argsort(kind="stable")
         starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
         combine = np.maximum if multilabel else np.add
-        return combine.reduceat(self.predict_proba(X)[:, order], starts, axis=1)
+        return self._from_logits(
+            X,
+            lambda rule, x: combine.reduceat(
+                rule.predict_proba(x)[:, order], starts, 1
+            ),
+        )
 
-    def _read_structure(self) -> np.ndarray | None:
+    def _read_structure(self, data: Data) -> np.ndarray | None:
         if self.label_groups is not None:
-            return read_label_groups(self.label_groups, self._labels_)
-        grouper, n_labels = self.grouper or LabelGrouper(), len(self.classes_)
+            return read_label_groups(self.label_groups, data.labels)
+        grouper, n_labels = self.grouper or LabelGrouper(), len(data.labels.classes)
         grouper._validate_params()
         check_label_count(n_labels)
         if (grouper.n_groups or 0) > n_labels:
@@ -176,44 +170,50 @@ class GroupedBertClassifier(TextClassifier):
                 f"{n_labels} groups or fewer."
             )
         if isinstance(grouper.label_vectors, str):
-            self._require_phrases("label_vectors='encoder'")
+            self._require_phrases(data, "label_vectors='encoder'")
         elif grouper.label_vectors is not None:
-            self._in_label_order(grouper.label_vectors)
+            _in_label_order(grouper.label_vectors, data.labels)
         return None
 
-    def _build(
+    def _build_method(
         self,
+        data: Data,
         structure: np.ndarray | None,
         prototypes: Prototypes,
-        positive_weights: torch.Tensor,
-        head_settings: dict[str, Any],
-    ) -> tuple[Head, nn.Module]:
-        groups = self._find_groups(prototypes) if structure is None else structure
-        labels = self.classes_ if self.label_names_ is None else self.label_names_
-        self.label_groups_ = [labels[groups == g].tolist() for g in np.unique(groups)]
-        head = GroupedHead(
-            groups=groups.tolist(), skip=bool(self.skip_connection), **head_settings
-        )
-        boosts = torch.ones_like(positive_weights)
-        if self.loss == "reweighted" and self._labels_.multilabel:
+        **head: Any,
+    ) -> Method:
+        labels, weights = data.labels, torch.from_numpy(data.positive_weights)
+        groups = structure
+        if groups is None:
+            groups = self._find_groups(labels, prototypes)
+        names = np.array(labels.names or labels.classes, dtype=object)
+        members = [names[groups == group].tolist() for group in np.unique(groups)]
+        boosts = torch.ones_like(weights)
+        if self.loss == "reweighted" and labels.multilabel:
             boosts = torch.exp(-prototypes.prior_logits / 2).float()
-        weight = float(self.group_loss_weight)
-        return head, GroupedLoss(positive_weights, head.groups, weight, boosts)
+        group_weight = float(self.group_loss_weight)
+        return (
+            GroupedHead(
+                groups=groups.tolist(), skip=bool(self.skip_connection), **head
+            ),
+            GroupedLoss(weights, torch.tensor(groups), group_weight, boosts),
+            {"label_groups": members},
+        )
 
-    def _find_groups(self, prototypes: Prototypes) -> np.ndarray:
-        grouper = seeded_clone(self.grouper or LabelGrouper(), prototypes.rng)
+    def _find_groups(self, labels: LabelSpace, prototypes: Prototypes) -> np.ndarray:
+        grouper = self._nested_clone(prototypes.rng)
         vectors = grouper.label_vectors
         if isinstance(vectors, str):
             vectors = prototypes.phrase_vectors
         elif vectors is not None:
-            vectors = self._in_label_order(vectors)
-        elif not self._labels_.multilabel:
-            vectors = prototypes.vectors
+            vectors = _in_label_order(vectors, labels)
+        elif not labels.multilabel:
+            vectors = prototypes.coordinates()
         grouper.set_params(label_vectors=vectors)
-        return grouper.fit(prototypes.memberships).labels_
+        return grouper.fit(prototypes.examples.targets.memberships).labels_
 
-    def _in_label_order(self, vectors: Any) -> np.ndarray:
-        labels = self._labels_
-        if labels.names is None and isinstance(vectors, Mapping):
-            vectors = {str(code): vector for code, vector in vectors.items()}
-        return read_label_vectors(vectors, len(labels.classes), labels.display_names)
+
+def _in_label_order(vectors: Any, labels: LabelSpace) -> np.ndarray:
+    if labels.names is None and isinstance(vectors, Mapping):
+        vectors = {str(code): vector for code, vector in vectors.items()}
+    return read_label_vectors(vectors, len(labels.classes), labels.display_names)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from functools import reduce
 from numbers import Integral
 from typing import Any, Self
@@ -24,8 +25,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hypclf._inputs.groups import read_label_vectors
 from hypclf._inputs.tables import read_header
+from hypclf._saving.state import PlainStateMixin
 from hypclf._sklearn import Interval, StrOptions, fit_context
-from hypclf._state import PlainStateMixin
 
 MAX_LABELS = 10_000
 # Each step of constrained k-means solves a flow problem with one arc for each pair
@@ -42,6 +43,7 @@ MIN_VARIANCE = 1e-9
 RIDGE = 1e-3
 
 
+@dataclass(eq=False, repr=False)
 class LabelGrouper(
     PlainStateMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 ):
@@ -101,7 +103,8 @@ class LabelGrouper(
     [[1, 0], [1, 0], [0, 1], [0, 1]]
     """
 
-    _parameter_constraints: dict[str, list[Any]] = {
+    _fitted_attributes = ("labels_", "groups_", "n_features_in_", "feature_names_in_")
+    _parameter_constraints = {
         "group_size": [Interval(Integral, 1, None, closed="left")],
         "n_groups": [Interval(Integral, 1, None, closed="left"), None],
         "label_vectors": ["array-like", Mapping, StrOptions({"encoder"}), None],
@@ -109,20 +112,12 @@ class LabelGrouper(
         "random_state": ["random_state"],
     }
 
-    def __init__(
-        self,
-        group_size: int = 4,
-        *,
-        n_groups: int | None = None,
-        label_vectors: Any = None,
-        n_init: int = 10,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.group_size = group_size
-        self.n_groups = n_groups
-        self.label_vectors = label_vectors
-        self.n_init = n_init
-        self.random_state = random_state
+    group_size: int = 4
+    _: KW_ONLY
+    n_groups: int | None = None
+    label_vectors: Any = None
+    n_init: int = 10
+    random_state: int | np.random.RandomState | None = None
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None) -> Self:

@@ -1,28 +1,33 @@
 """The classifier that knows where its labels stand in a hierarchy."""
 
+from __future__ import annotations
+
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
 import torch
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
-from torch import nn
 
+from hypclf._inputs.label_space import LabelSpace
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.induce import check_classes, flat_hierarchy, induce_hierarchy
 from hypclf._labels.lookup import lineage_matrix, locate
+from hypclf._model.decision import DecisionRule
 from hypclf._nn.ball import midpoint
 from hypclf._nn.heads import Head, ProjectingHead
-from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss, HierarchicalLoss
+from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss, MarginLoss
+from hypclf._parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
 from hypclf._sklearn import StrOptions
 
+from .classifier import Method, ModelAttribute, TextClassifier
 from .embedder import PoincareLabelEmbedder
-from .lifecycle import seeded_clone, with_default_part
-from .parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
-from .prototypes import Prototypes
-from .text_classifier import TextClassifier
+
+if TYPE_CHECKING:
+    from hypclf._training.data import Data
+    from hypclf._training.prototypes import Prototypes
 
 # The hierarchical loss's mean margin, in logits. Margins make a model overconfident,
 # so its logits are divided by the second number until validation rows give a better.
@@ -82,6 +87,10 @@ default="hierarchical"
     embedder: PoincareLabelEmbedder | FrozenEstimator | None = None
     loss: str = "hierarchical"
 
+    hierarchy_ = ModelAttribute("hierarchy")
+    embedder_ = ModelAttribute("embedder")
+
+    _nested = "embedder", PoincareLabelEmbedder
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **TextClassifier._parameter_constraints,
         "hierarchy": "no_validation",
@@ -121,22 +130,6 @@ default="hierarchical"
             max_length=200,
         ).set_params(**overrides)
 
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters. ``embedder__*`` works even while ``embedder`` is None.
-
-        Parameters
-        ----------
-        **params
-            The new values.
-
-        Returns
-        -------
-        self
-            The classifier.
-        """
-        params = with_default_part(self, params, "embedder", PoincareLabelEmbedder)
-        return super().set_params(**params)
-
     def project(self, X: Any) -> np.ndarray:
         """Place each text in the ball, among the points of `embedder_`.
 
@@ -151,12 +144,17 @@ default="hierarchical"
             With ``loss="hypemo"``, the point that the head learned to give. Otherwise,
             the midpoint of the labels' points, weighted by their probabilities.
         """
-        check_is_fitted(self)
-        head = self.module_.head
+        model = self._model
+        head = model.network.head
         if isinstance(head, ProjectingHead) and head.hyperbolic:
-            return self._from_head(X, "points").astype(np.float64)
-        weights = torch.from_numpy(self.predict_proba(X)).double()
-        return midpoint(weights, self._label_points()).numpy()
+            return np.concatenate(list(self._infer(X, "points")), dtype=np.float64)
+        points = _label_points(model.embedder, model.labels)
+
+        def place(rule: DecisionRule, logits: np.ndarray) -> np.ndarray:
+            weights = torch.from_numpy(rule.predict_proba(logits)).double()
+            return midpoint(weights, points).numpy()
+
+        return self._from_logits(X, place)
 
     def predict_node_proba(self, X: Any) -> np.ndarray:
         """Predict the probability of every node, inner ones included.
@@ -172,34 +170,38 @@ default="hierarchical"
             For each of ``hierarchy_.nodes``, the probability of that node or one below
             it. Multi-label probabilities are combined as if they were independent.
         """
-        proba = self.predict_proba(X)
-        covered = self._below()
-        if not self._labels_.multilabel:
-            return (proba @ covered).clip(max=1)
-        with np.errstate(divide="ignore"):
-            return -np.expm1(np.log1p(-proba) @ covered)
+        below = _below(self._model.hierarchy, self._model.labels)
 
-    def _read_structure(self) -> LabelHierarchy | None:
+        def combine(rule: DecisionRule, logits: np.ndarray) -> np.ndarray:
+            proba = rule.predict_proba(logits)
+            if not rule.labels.multilabel:
+                return (proba @ below).clip(max=1)
+            with np.errstate(divide="ignore"):
+                return -np.expm1(np.log1p(-proba) @ below)
+
+        return self._from_logits(X, combine)
+
+    def _read_structure(self, data: Data) -> LabelHierarchy | None:
         if self.loss == "euclidean":
-            self._require_phrases("loss='euclidean'")
+            self._require_phrases(data, "loss='euclidean'")
 
         frozen = self._frozen_embedder()
         if frozen is None and self.embedder is not None:
             self.embedder._validate_params()
         auto = isinstance(self.hierarchy, str) and self.hierarchy == "auto"
         if auto and frozen is None:
-            check_classes(self._labels_.display_names)
+            check_classes(data.labels.display_names)
             return None
         if self.hierarchy is None:
-            hierarchy = flat_hierarchy(self._labels_.display_names)
+            hierarchy = flat_hierarchy(data.labels.display_names)
         else:
             hierarchy = (
                 frozen.hierarchy_ if frozen and auto else LabelHierarchy(self.hierarchy)
             )
-            names = self._labels_.require_names("the hierarchy")
+            names = data.labels.require_names("the hierarchy")
             locate(hierarchy, names)
         if frozen is not None:
-            locate(frozen.hierarchy_, self._labels_.display_names)
+            locate(frozen.hierarchy_, data.labels.display_names)
         return hierarchy
 
     def _frozen_embedder(self) -> PoincareLabelEmbedder | None:
@@ -214,61 +216,58 @@ default="hierarchical"
         check_is_fitted(inner)
         return inner
 
-    def _build(
+    def _build_method(
         self,
+        data: Data,
         structure: LabelHierarchy | None,
         prototypes: Prototypes,
-        positive_weights: torch.Tensor,
-        head_settings: dict[str, Any],
-    ) -> tuple[Head, nn.Module]:
-        self.hierarchy_ = structure or induce_hierarchy(
-            self._labels_.display_names, prototypes.vectors
+        **head: Any,
+    ) -> Method:
+        labels, weights = data.labels, torch.from_numpy(data.positive_weights)
+        hierarchy = structure or induce_hierarchy(
+            labels.display_names, prototypes.coordinates()
         )
-        self.embedder_ = self._frozen_embedder() or seeded_clone(
-            self.embedder or PoincareLabelEmbedder(), prototypes.rng
-        ).fit(self.hierarchy_)
+        embedder = self._frozen_embedder() or self._nested_clone(prototypes.rng).fit(
+            hierarchy
+        )
+        relations = {"hierarchy": hierarchy, "embedder": embedder}
 
-        if self._uses_margins:
-            return Head(**head_settings), self._margin_loss()
+        if self._uses_margins(labels):
+            return Head(**head), _margin_loss(_below(hierarchy, labels)), relations
         if self.loss in ("hierarchical", "cross_entropy"):
-            return Head(**head_settings), CrossEntropy(positive_weights)
-        hyperbolic = self.loss == "hypemo"
-        points = (
-            self._label_points()
-            if hyperbolic
-            else torch.tensor(prototypes.phrase_vectors)
-        )
+            return Head(**head), CrossEntropy(weights), relations
+        if hyperbolic := self.loss == "hypemo":
+            points = _label_points(embedder, labels).float()
+        else:
+            points = torch.tensor(prototypes.phrase_vectors)
         return (
-            ProjectingHead(
-                n_components=points.shape[1], hyperbolic=hyperbolic, **head_settings
-            ),
-            DistanceWeightedLoss(
-                positive_weights, points.float(), hyperbolic=hyperbolic
-            ),
+            ProjectingHead(n_components=points.shape[1], hyperbolic=hyperbolic, **head),
+            DistanceWeightedLoss(weights, points, hyperbolic=hyperbolic),
+            relations,
         )
 
-    def _below(self) -> scipy.sparse.csr_array:
-        """Return (n_labels, n_nodes): 1 where the label is at or below the node."""
-        rows = locate(self.hierarchy_, self._labels_.display_names)
-        return lineage_matrix(self.hierarchy_)[rows].astype(np.float32)
+    def _uses_margins(self, labels: LabelSpace) -> bool:
+        return self.loss == "hierarchical" and not labels.multilabel
 
-    @property
-    def _uses_margins(self) -> bool:
-        return self.loss == "hierarchical" and not self._labels_.multilabel
+    def _default_temperature(self, labels: LabelSpace) -> float:
+        return _TEMPERATURE_AFTER_MARGINS if self._uses_margins(labels) else 1.0
 
-    def _default_temperature(self) -> float:
-        return _TEMPERATURE_AFTER_MARGINS if self._uses_margins else 1.0
 
-    def _margin_loss(self) -> HierarchicalLoss:
-        below = self._below()
-        shares = below.mean(axis=0, dtype=np.float64)
-        mean_distance = 2 * shares @ (1 - shares)  # between two labels drawn at random
-        return HierarchicalLoss(
-            n_above=torch.from_numpy(below.sum(axis=1)),
-            shared=torch.from_numpy(below[:, below.sum(axis=0) > 1].toarray()),
-            margin_per_node=float(_MEAN_MARGIN / mean_distance),
-        )
+def _below(hierarchy: Any, labels: LabelSpace) -> scipy.sparse.csr_array:
+    """Return (n_labels, n_nodes): 1 where the label is at or below the node."""
+    rows = locate(hierarchy, labels.display_names)
+    return lineage_matrix(hierarchy)[rows].astype(np.float32)
 
-    def _label_points(self) -> torch.Tensor:
-        rows = locate(self.embedder_.hierarchy_, self._labels_.display_names)
-        return torch.tensor(self.embedder_.embedding_[rows])
+
+def _margin_loss(below: scipy.sparse.csr_array) -> MarginLoss:
+    shares = below.mean(axis=0, dtype=np.float64)
+    mean_distance = 2 * shares @ (1 - shares)  # between two labels drawn at random
+    counts = np.diff(below.indptr)
+    above = np.zeros((len(counts), counts.max()), dtype=np.int64)
+    above[np.arange(counts.max()) < counts[:, None]] = below.indices + 1
+    return MarginLoss(torch.from_numpy(above), float(_MEAN_MARGIN / mean_distance))
+
+
+def _label_points(embedder: Any, labels: LabelSpace) -> torch.Tensor:
+    rows = locate(embedder.hierarchy_, labels.display_names)
+    return torch.tensor(embedder.embedding_[rows])

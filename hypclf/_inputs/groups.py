@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
-from hypclf._inputs.tables import is_empty, show, show_some
-from hypclf._inputs.targets import LabelSpace
+from hypclf._inputs.label_space import LabelSpace
+from hypclf._inputs.tables import is_collection, is_empty, show, show_some
 
 # The five groups of the Grouped BERT paper (team Quintilian, SemEval-2023 Task 4).
 VALUEEVAL_GROUPS = (
@@ -43,7 +43,7 @@ def read_label_groups(label_groups: Any, space: LabelSpace) -> np.ndarray:
 
     Examples
     --------
-    >>> from hypclf._inputs.targets import read_targets
+    >>> from hypclf._inputs.label_space import read_targets
     >>> space, _ = read_targets(["cross", "glad", "sad"], None, n_rows=3)
     >>> read_label_groups({"warm": ["glad", "proud"], "cold": ["sad", "cross"]}, space)
     array([1, 0, 1])
@@ -128,7 +128,8 @@ def _order_vectors(
 
 def _list_groups(label_groups: Any) -> list[list[Any]]:
     given = label_groups.values() if isinstance(label_groups, Mapping) else label_groups
-    if _is_collection(given) and all(map(_is_collection, given)):
+    # An iterator would be used up here, and be empty in the next fit.
+    if isinstance(given, Collection) and all(map(is_collection, given)):
         # The rows of a spreadsheet are padded with empty cells.
         groups = [[label for label in group if not is_empty(label)] for group in given]
         if all(isinstance(label, Hashable) for group in groups for label in group):
@@ -138,7 +139,3 @@ def _list_groups(label_groups: Any) -> list[list[Any]]:
         "[['glad', 'proud'], ['sad']] or {'warm': ['glad', 'proud'], 'cold': ['sad']}; "
         f"got {show(label_groups)}."
     )
-
-
-def _is_collection(value: Any) -> bool:
-    return isinstance(value, Collection) and not isinstance(value, str | bytes)

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from hypclf._inputs.tables import read_table, show_rows
+from hypclf._inputs.targets import MultiLabelTargets, Targets
 
 
 def hold_out(
-    targets: np.ndarray, fraction: float | int, groups: Any, rng: np.random.RandomState
+    targets: Targets, fraction: float | int, groups: Any, rng: np.random.RandomState
 ) -> tuple[np.ndarray, np.ndarray]:
     """Split the rows, in proportion to their labels.
 
@@ -22,8 +23,8 @@ def hold_out(
 
     Parameters
     ----------
-    targets : ndarray of shape (n_rows,) or (n_rows, n_labels)
-        As `read_targets` returns them.
+    targets : Targets
+        The labels of each row.
     fraction : float or int
         The share of rows to hold out, or their number.
     groups : array-like of shape (n_rows,) or None
@@ -39,9 +40,10 @@ def hold_out(
 
     Examples
     --------
-    >>> targets = np.array([0, 0, 0, 0, 1, 1, 1, 1, 2])
+    >>> from hypclf._inputs.targets import ClassTargets
+    >>> targets = ClassTargets(np.array([0, 0, 0, 0, 1, 1, 1, 1, 2]), n_labels=3)
     >>> train, validation = hold_out(targets, 4, None, np.random.RandomState(0))
-    >>> targets[train], targets[validation]
+    >>> targets[train].codes, targets[validation].codes
     (array([0, 0, 1, 1, 2]), array([0, 0, 1, 1]))
     """
     n_rows = len(targets)
@@ -60,7 +62,7 @@ def hold_out(
     spare = np.ones(len(sizes), dtype=bool)
     spare[queue[pd.Series(turn[units]).groupby(labels).max()]] = False
     early = np.zeros(len(sizes), dtype=bool)
-    if targets.ndim == 2:
+    if isinstance(targets, MultiLabelTargets):
         # A threshold is tuned for each label, so each sends one unit to the front.
         free = (spare & fits)[units]
         early[queue[pd.Series(turn[units[free]]).groupby(labels[free]).min()]] = True
@@ -97,14 +99,11 @@ def _read_groups(groups: Any, n_rows: int) -> np.ndarray:
     return codes
 
 
-def _occurrences(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _occurrences(targets: Targets) -> tuple[np.ndarray, np.ndarray]:
     """List the (row, label) pairs. Rows with no label share an extra one."""
-    if targets.ndim == 1:
-        return np.arange(len(targets)), targets
-    n_rows, n_labels = targets.shape
-    # NumPy searches a flat boolean array many times faster than any other.
-    flags = targets.astype(np.uint8, copy=False).view(bool)
-    rows, labels = np.divmod(np.flatnonzero(flags), n_labels)
+    memberships = targets.memberships
+    n_rows, n_labels = memberships.shape
+    rows, labels = memberships.nonzero()
     bare = np.flatnonzero(np.bincount(rows, minlength=n_rows) == 0)
     return np.append(rows, bare), np.append(labels, np.full(len(bare), n_labels))
 

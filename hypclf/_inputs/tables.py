@@ -63,6 +63,11 @@ def _as_array(data: Any) -> np.ndarray:
     return np.asarray(data, dtype=None if hasattr(data, "__array__") else object)
 
 
+def is_collection(value: Any) -> bool:
+    """Tell a row or a list of children from a single name."""
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
 def is_empty(cell: Any) -> bool:
     """Tell whether a cell is missing or holds only white space."""
     return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True

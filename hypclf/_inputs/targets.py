@@ -1,223 +1,129 @@
-"""Read y into codes, and keep what is known of its labels."""
+"""The labels of some rows, as a type that knows what kind of labels they are."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
+from scipy.special import logit
+from sklearn.metrics import f1_score
 
-from hypclf._inputs.cells import read_cells
-from hypclf._inputs.names import fold, name_classes, name_columns, readable
-from hypclf._inputs.strays import warn_of_stray_classes
-from hypclf._inputs.tables import (
-    check_column_names,
-    is_empty,
-    join_some,
-    show,
-    show_some,
-)
+
+class Targets(ABC):
+    """What is known of each row's labels. Labels are positions in a `LabelSpace`."""
+
+    # The form of cross-entropy that suits these targets: a key of `losses.FORMS`.
+    loss_form: ClassVar[str]
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, rows: np.ndarray | slice) -> Self: ...
+
+    @abstractmethod
+    def followed_by(self, others: Iterable[Any]) -> Self:
+        """Return these rows, and then those of other targets of the same kind."""
+
+    @property
+    @abstractmethod
+    def memberships(self) -> sparse.csr_array:
+        """(n_rows, n_labels): 1 where the row is known to have the label."""
+
+    @property
+    @abstractmethod
+    def y(self) -> np.ndarray:
+        """The targets as scikit-learn's metrics take them."""
+
+    @abstractmethod
+    def loss_input(self) -> np.ndarray:
+        """Return the targets as their form of cross-entropy takes them."""
+
+    @abstractmethod
+    def prior_logits(self, weights: np.ndarray) -> np.ndarray:
+        """Return the logits that give each label its share of the rows."""
+
+    @abstractmethod
+    def score(self, predicted: Any, weights: np.ndarray | None = None) -> float:
+        """Rate predicted targets against these, from 0 to 1."""
+
+    def _shares(self, weights: np.ndarray) -> np.ndarray:
+        # Half a row is added, so that a label with none keeps a finite logit.
+        return (weights @ self.memberships + 0.5) / (weights.sum() + 1)
 
 
 @dataclass(frozen=True, eq=False)
-class LabelSpace:
-    """The labels that a classifier was fitted on.
+class ClassTargets(Targets):
+    """One class a row. The score is accuracy."""
 
-    Attributes
-    ----------
-    classes : ndarray of shape (n_labels,)
-        The sorted values of a single-label y (strings as objects), or 0..K-1 for
-        the columns of a multi-label one.
-    names : tuple of str or None
-        The name of each class, where y or `label_names` gave them.
-    multilabel : bool
-        Whether y was a 0/1 matrix.
-    columns : tuple of str or None
-        The column names of a multi-label y, where it had them.
-    """
+    codes: np.ndarray  # (n_rows,) int64
+    n_labels: int
 
-    classes: np.ndarray
-    names: tuple[str, ...] | None
-    multilabel: bool
-    columns: tuple[str, ...] | None
+    loss_form = "one_class"
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return replace(self, codes=self.codes[rows])
+
+    def followed_by(self, others: Iterable[Self]) -> Self:
+        return replace(self, codes=np.concatenate([t.codes for t in (self, *others)]))
 
     @property
-    def display_names(self) -> tuple[str, ...]:
-        """The names, or else each class as a string."""
-        return self.names or tuple(map(str, self.classes.tolist()))
+    def memberships(self) -> sparse.csr_array:
+        return sparse.eye_array(self.n_labels, dtype=np.uint8, format="csr")[self.codes]
 
-    def encode(self, y: Any, n_rows: int, name: str = "y_val") -> np.ndarray:
-        """Encode further rows as `read_targets` encoded those of `fit`."""
-        cells, columns = read_cells(y, n_rows, name)
-        if self.multilabel and columns and self.names:
-            if self.columns is not None:
-                check_column_names(columns, self.columns, name)
-            elif not set(columns).isdisjoint(self.names):
-                check_column_names(columns, self.names, name)
-        if cells.shape[1:] != (self.classes.shape if self.multilabel else ()):
-            expected = f"{len(self.classes)} label columns"
-            raise ValueError(
-                f"{name} has shape {cells.shape}, but fit was given "
-                f"{expected if self.multilabel else 'one class a row'}. Pass {name} "
-                "in the same form."
-            )
-        if self.multilabel:
-            return cells
-        codes, values = pd.factorize(cells)
-        position = {label: index for index, label in enumerate(self.classes.tolist())}
-        if unseen := [value for value in values.tolist() if value not in position]:
-            raise ValueError(
-                f"{name} has classes that the training rows lack: {show_some(unseen)}. "
-                f"The classes are {show_some(self.classes)}. Spell them as in y, drop "
-                "those rows, or split so that every class is trained on."
-            )
-        return np.array([position[v] for v in values.tolist()], np.int64)[codes]
+    @property
+    def y(self) -> np.ndarray:
+        return self.codes
 
-    def require_names(self, purpose: str) -> tuple[str, ...]:
-        """Return the names, or say how to give them.
+    def loss_input(self) -> np.ndarray:
+        return self.codes
 
-        Parameters
-        ----------
-        purpose : str
-            What needs them, as a noun phrase such as "the hierarchy".
-        """
-        if self.names is not None:
-            return self.names
-        codes = [int(code) for code in self.classes]
-        if codes == list(range(len(codes))):
-            entries = (f"<name of {code}>" for code in codes)
-            example = f"[{join_some(entries, len(codes))}]"
-        else:
-            entries = (f"{code}: <name>" for code in codes)
-            example = f"{{{join_some(entries, len(codes))}}}"
-        if self.multilabel:
-            received = "the columns of y have none"
-            effect = "drop y's column names, so with them pass list(y.columns)"
-        else:
-            received = f"y holds the codes {show_some(self.classes)}"
-            effect = "turn names into codes, so with them pass sorted(set(y))"
-        raise ValueError(
-            f"The labels' names are needed for {purpose}, but {received}. Pass "
-            f"label_names={example}. Tools such as cross_val_predict, voting, stacking "
-            f"and calibration {effect}."
+    def prior_logits(self, weights: np.ndarray) -> np.ndarray:
+        return np.log(self._shares(weights))
+
+    def score(self, predicted: Self, weights: np.ndarray | None = None) -> float:
+        return float(np.average(self.codes == predicted.codes, weights=weights))
+
+
+@dataclass(frozen=True, eq=False)
+class MultiLabelTargets(Targets):
+    """Any number of labels a row. The score is macro F1."""
+
+    flags: sparse.csr_array  # (n_rows, n_labels) uint8
+
+    loss_form = "several_labels"
+
+    def __len__(self) -> int:
+        return self.flags.shape[0]
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return replace(self, flags=self.flags[rows])
+
+    def followed_by(self, others: Iterable[Self]) -> Self:
+        blocks = [targets.flags for targets in (self, *others)]
+        return replace(self, flags=sparse.vstack(blocks, format="csr"))
+
+    @property
+    def memberships(self) -> sparse.csr_array:
+        return self.flags
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.flags.toarray()
+
+    def loss_input(self) -> np.ndarray:
+        return self.y.astype(np.float32)
+
+    def prior_logits(self, weights: np.ndarray) -> np.ndarray:
+        return logit(self._shares(weights))
+
+    def score(self, predicted: Self, weights: np.ndarray | None = None) -> float:
+        true, given = (targets.flags.astype(np.int64) for targets in (self, predicted))
+        return f1_score(
+            true, given, average="macro", sample_weight=weights, zero_division=0
         )
-
-    def locate(self, labels: Iterable[Any], parameter: str) -> list[int | None]:
-        """Find the position of each name or class that a parameter mentions.
-
-        One that matches nothing gives None, since a fold may lack a class. Refused
-        are a near miss in case or spaces, a label that is mentioned twice, and
-        labels of which none matches.
-        """
-        labels = list(labels)
-        position = {
-            label: index
-            for spellings in (self.classes.tolist(), self.columns, self.names)
-            for index, label in enumerate(spellings or ())
-        }
-        found = [position.get(label) for label in labels]
-        unknown = [label for label in labels if label not in position]
-        nearest = {fold(label): label for label in position}
-        if close := [label for label in unknown if fold(label) in nearest]:
-            pairs = (f"{show(c)} for {show(nearest[fold(c)])}" for c in close)
-            raise ValueError(
-                f"{parameter} has {join_some(pairs, len(close))}. Spell each label "
-                "exactly as y or label_names does."
-            )
-        if labels and len(unknown) == len(labels):
-            if isinstance(labels[0], str):
-                self.require_names(parameter)
-            raise ValueError(
-                f"{parameter} matches no label: it has {show_some(labels)}, but the "
-                f"labels are {show_some(self.display_names)}. Use those."
-            )
-        counts = np.bincount([index for index in found if index is not None])
-        if len(repeated := np.flatnonzero(counts > 1)):
-            raise ValueError(
-                f"{parameter} has these labels more than once: "
-                f"{self.show_labels(repeated)}. Give each label once."
-            )
-        return found
-
-    def show_labels(self, positions: np.ndarray) -> str:
-        """Quote the labels at the given positions, for a message."""
-        labels = self.names or self.classes
-        return show_some([labels[position] for position in positions])
-
-    def phrases(self, label_descriptions: Mapping[Any, str] | None) -> list[str] | None:
-        """Return each label's description, or else its name as words.
-
-        Returns None where there are neither names nor descriptions.
-        """
-        described = self._read_descriptions(label_descriptions)
-        if len(described) == len(self.classes):
-            return [described[index] for index in range(len(described))]
-        if self.names is None and not described:
-            return None
-        names = self.require_names("the labels that label_descriptions leaves out")
-        return [described.get(i) or readable(name) for i, name in enumerate(names)]
-
-    def _read_descriptions(self, descriptions: Any) -> dict[int, str]:
-        if descriptions is None:
-            return {}
-        if not isinstance(descriptions, Mapping):
-            raise TypeError(
-                "label_descriptions should be a dict from label to phrase; got "
-                f"{type(descriptions).__name__}. Try dict(zip(labels, phrases))."
-            )
-        # An empty cell of a spreadsheet means that the label has no description.
-        given = {k: text for k, text in descriptions.items() if not is_empty(text)}
-        if bad := [label for label, text in given.items() if not isinstance(text, str)]:
-            raise TypeError(
-                f"label_descriptions should give each label one string, but gives "
-                f"{show(given[bad[0]])} for {show(bad[0])}. Join several into one."
-            )
-        positions = self.locate(given, "label_descriptions")
-        return {
-            position: text.strip()
-            for position, text in zip(positions, given.values(), strict=True)
-            if position is not None
-        }
-
-
-def read_targets(
-    y: Any, label_names: Any, n_rows: int
-) -> tuple[LabelSpace, np.ndarray]:
-    """Read the y that `fit` was given.
-
-    Returns
-    -------
-    space : LabelSpace
-        The classes and their names.
-    targets : ndarray
-        Positions in `space.classes` as int64 of shape (n_rows,), or for
-        multi-label y a uint8 matrix of shape (n_rows, n_labels).
-
-    Examples
-    --------
-    >>> space, targets = read_targets([7, 3, 7], {3: "sad", 7: "glad"}, n_rows=3)
-    >>> space.classes, space.names, targets
-    (array([3, 7]), ('sad', 'glad'), array([1, 0, 1]))
-    """
-    cells, columns = read_cells(y, n_rows, "y")
-    if cells.ndim == 2:
-        if not cells.any():
-            raise ValueError(
-                "y holds only zeros, so there is no class to learn. Put a 1 in the "
-                "column of each label that applies to a row."
-            )
-        n_labels = cells.shape[1]
-        names = name_columns(n_labels, columns, label_names)
-        return LabelSpace(np.arange(n_labels), names, True, columns), cells
-
-    codes, classes = pd.factorize(cells, sort=True)
-    if classes.dtype == object:  # NumPy's strings and enums become plain ones.
-        classes = np.array([str.__str__(label) for label in classes], dtype=object)
-    if len(classes) == 1:
-        raise ValueError(
-            f"y has only one class, {show(classes[0])}, in its {n_rows} sample(s). "
-            "Pass rows of at least two classes."
-        )
-    space = LabelSpace(classes, name_classes(classes, label_names), False, None)
-    warn_of_stray_classes(y, classes, codes)
-    return space, codes.astype(np.int64)

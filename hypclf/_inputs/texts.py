@@ -1,52 +1,63 @@
-"""Read X as texts, or as pairs of texts."""
+"""Read X as texts, as pairs of texts, or as precomputed features."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils import check_array
 
 from hypclf._inputs.tables import check_column_names, read_table, show, show_rows
+from hypclf._sklearn import get_feature_names
 
 _NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "complex"}
 
 
+Text = str | tuple[str, str]
+
+
 @dataclass(frozen=True)
-class Texts:
-    """The rows of X, ready for a tokenizer.
+class Columns:
+    """How X is laid out: the number of its columns, and their names if it has any."""
 
-    Attributes
-    ----------
-    first : list of str
-        The first column.
-    second : list of str or None
-        The other columns joined by a space, where there are any.
-    columns : tuple of str or None
-        The names of the columns, where X has them.
-    n_columns : int
-        The number of columns; 1 for a plain sequence.
-    """
+    count: int
+    names: np.ndarray | None = None
 
-    first: list[str]
-    second: list[str] | None
-    columns: tuple[str, ...] | None
-    n_columns: int
+    def check(self, found: "Columns", name: str) -> None:
+        """Refuse rows that are not laid out as those of `fit` were."""
+        names = None if self.names is None else self.names.tolist()
+        if names and found.names is not None:
+            check_column_names(found.names.tolist(), names, name)
+        elif found.count != self.count:
+            raise ValueError(
+                f"{name} has {found.count} column(s), but fit was given {self.count}"
+                f"{f': {names}' if names else ''}. Pass the same columns, in the same "
+                "order."
+            )
+        elif names and self.count > 1:
+            warnings.warn(
+                f"{name} has no column names, so its columns are taken to be {names}, "
+                "in that order, as in fit.",
+                UserWarning,
+                stacklevel=2,
+            )
 
-    def __len__(self) -> int:
-        return len(self.first)
+
+def read_features(X: Any, name: str = "X") -> tuple[Any, Columns]:
+    """Read a numeric matrix as float32, in CSR form if it is sparse."""
+    matrix = check_array(X, accept_sparse="csr", dtype=np.float32, input_name=name)
+    return matrix, Columns(matrix.shape[1], get_feature_names(X))
 
 
-def check_texts(X: Any, *, name: str = "X") -> Texts:
-    """Read a sequence of texts, or a table of text columns.
+def read_texts(X: Any, name: str = "X") -> tuple[list[Text], Columns]:
+    """Read a sequence of texts, or a table of text columns as pairs.
 
     Examples
     --------
-    >>> texts = check_texts([(" Cars pollute. ", "against", "Build roads")])
-    >>> texts.first, texts.second
-    (['Cars pollute.'], ['against Build roads'])
+    >>> read_texts([(" Cars pollute. ", "against", "Build roads")])
+    ([('Cars pollute.', 'against Build roads')], Columns(count=3, names=None))
     """
     if sparse.issparse(X):
         raise _numeric_matrix_error(name, X.shape)
@@ -60,29 +71,11 @@ def check_texts(X: Any, *, name: str = "X") -> Texts:
     if columns is None and n_columns == 1:
         places = [name]
     first, *others = map(_read_column, cells.T, places)
+    layout = Columns(n_columns, np.array(columns, dtype=object) if columns else None)
+    if not others:
+        return list(first), layout
     second = [" ".join(filter(None, parts)) for parts in zip(*others, strict=True)]
-    return Texts(first, second or None, columns, n_columns)
-
-
-def check_same_columns(
-    texts: Texts, columns: Sequence[str] | None, n_columns: int, *, name: str = "X"
-) -> None:
-    """Refuse texts that are not laid out as those of `fit` were."""
-    if columns is not None and texts.columns is not None:
-        check_column_names(texts.columns, columns, name)
-    elif texts.n_columns != n_columns:
-        raise ValueError(
-            f"{name} has {texts.n_columns} text column(s), but fit was given "
-            f"{n_columns}{'' if columns is None else f': {list(columns)}'}. Pass the "
-            "same columns, in the same order."
-        )
-    elif columns is not None and n_columns > 1:
-        warnings.warn(
-            f"{name} has no column names, so its columns are taken to be "
-            f"{list(columns)}, in that order, as in fit.",
-            UserWarning,
-            stacklevel=2,
-        )
+    return list(zip(first, second, strict=True)), layout
 
 
 def _holds_numbers(cells: np.ndarray) -> bool:

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from hypclf._inputs.label_space import LabelSpace
 from hypclf._inputs.tables import show, show_some
-from hypclf._inputs.targets import LabelSpace
+from hypclf._inputs.targets import Targets
 from hypclf._sklearn import check_sample_weight
 
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 
 
 def training_weights(
-    space: LabelSpace, targets: np.ndarray, sample_weight: Any, class_weight: Any
+    space: LabelSpace, targets: Targets, sample_weight: Any, class_weight: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the weight of each row, and of each label's positive cases.
 
@@ -30,13 +31,14 @@ def training_weights(
 
     Examples
     --------
-    >>> from hypclf._inputs.targets import read_targets
+    >>> from hypclf._inputs.label_space import read_targets
     >>> space, targets = read_targets(["a", "a", "b"], None, n_rows=3)
     >>> training_weights(space, targets, None, "balanced")[0]
     array([0.75, 0.75, 1.5 ], dtype=float32)
     """
+    memberships = targets.memberships
     rows = check_sample_weight(
-        sample_weight, targets, dtype=np.float64, ensure_non_negative=True
+        sample_weight, memberships, dtype=np.float64, ensure_non_negative=True
     )
     _check_range(rows)
     if class_weight is None:
@@ -44,26 +46,23 @@ def training_weights(
     elif isinstance(class_weight, Mapping):
         by_label = _read_mapping(class_weight, space)
     elif isinstance(class_weight, str) and class_weight == "balanced":
-        by_label = _balance(space, targets, rows)
+        by_label = _balance(space, rows @ memberships, rows)
     else:
         raise ValueError(
             "class_weight should be None, 'balanced' or a dict from label to weight; "
             f"got {show(class_weight)}."
         )
     if not space.multilabel:
-        rows, by_label = rows * by_label[targets], np.ones_like(by_label)
+        rows, by_label = rows * (memberships @ by_label), np.ones_like(by_label)
     return _check_range(rows), _check_range(by_label)
 
 
-def _balance(space: LabelSpace, targets: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _balance(space: LabelSpace, totals: np.ndarray, rows: np.ndarray) -> np.ndarray:
     if space.multilabel:
-        # Unlike a matrix product, einsum makes no float64 copy of the targets.
-        totals = np.einsum("n,nk->k", rows, targets)
         wanted = rows.sum() - totals
         # A label that is never or always 1 has nothing to be balanced against.
         usable = (totals > 0) & ~np.isclose(totals, rows.sum(), rtol=1e-9, atol=0)
     else:
-        totals = np.bincount(targets, rows, minlength=len(space.classes))
         usable = totals > 0
         wanted = rows.sum() / usable.sum()
     return np.divide(wanted, totals, out=np.ones_like(totals), where=usable)

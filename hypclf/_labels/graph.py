@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from hypclf._labels.names import unused_name
+from hypclf._labels.node_names import unused_name
 
 MAX_NODES = 1_000_000
 MAX_DEPTH = 5_000

@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from hypclf._inputs.tables import show_some
-from hypclf._labels.doubts import warn_if_reversed, warn_of_case_twins
-from hypclf._labels.drawing import draw_tree
+from hypclf._labels.checks import warn_if_reversed, warn_of_case_twins
 from hypclf._labels.graph import Graph, build_graph
-from hypclf._labels.names import as_name, describe_unknown
+from hypclf._labels.node_names import as_name, describe_unknown
 from hypclf._labels.paths import read_paths, tree_pairs
 from hypclf._labels.sources import read_pairs
+
+MAX_NODES_DRAWN = 500
 
 
 class LabelHierarchy:
@@ -282,7 +283,7 @@ class LabelHierarchy:
         )
 
     def __str__(self) -> str:
-        return draw_tree(self._graph)
+        return _draw_tree(self._graph)
 
     def _repr_html_(self) -> str:
         return (
@@ -290,3 +291,37 @@ class LabelHierarchy:
             '<pre style="max-height: 30em; overflow: auto; line-height: 1.2">'
             f"{html.escape(str(self))}</pre></details>"
         )
+
+
+def _draw_tree(graph: Graph) -> str:
+    """Draw each node once, under its first parent.
+
+    Nodes are in order of depth, so a large hierarchy shows its upper levels.
+    """
+    n_drawn = min(len(graph.nodes), MAX_NODES_DRAWN)
+    roots: list[int] = []
+    below: list[list[int]] = [[] for _ in range(n_drawn)]
+    for node, parents in enumerate(graph.parents[:n_drawn]):
+        (below[parents[0]] if parents else roots).append(node)
+
+    lines = []
+    stack = [(root, "", "") for root in reversed(roots)]
+    while stack:
+        node, branch, indent = stack.pop()
+        lines.append(branch + _caption(graph, node, n_drawn))
+        for position, child in enumerate(reversed(below[node])):
+            fork, trunk = ("├── ", "│   ") if position else ("└── ", "    ")
+            stack.append((child, indent + fork, indent + trunk))
+    if n_drawn < len(graph.nodes):
+        lines.append(f"... and {len(graph.nodes) - n_drawn:,} more nodes")
+    return "\n".join(lines)
+
+
+def _caption(graph: Graph, node: int, n_drawn: int) -> str:
+    name = graph.nodes[node]
+    caption = name if name.isprintable() else repr(name)
+    if others := [graph.nodes[parent] for parent in graph.parents[node][1:]]:
+        caption += f" (also under {show_some(others)})"
+    if n_hidden := sum(child >= n_drawn for child in graph.children[node]):
+        caption += f" (+{n_hidden:,})"
+    return caption

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.preprocessing import normalize
-from sklearn.utils import check_array
 
 from hypclf._inputs.tables import show_some
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.names import as_name, unused_name
+from hypclf._labels.node_names import as_name, unused_name
 
 MAX_CLASSES = 10_000  # Ward's linkage holds the distance of every pair: 400 MB
 MAX_FLAT_CLASSES = 3
@@ -31,7 +30,6 @@ def induce_hierarchy(names: Sequence[str], vectors: np.ndarray) -> LabelHierarch
     number of others in it, such as ``"afraid+3"``.
     """
     names = check_classes(names)
-    vectors = _check_vectors(vectors, len(names))
     if len(names) <= MAX_FLAT_CLASSES:
         return flat_hierarchy(names)
     vectors = normalize(vectors - vectors.mean(axis=0))
@@ -85,10 +83,3 @@ def _check_names(names: Sequence[str]) -> list[str]:
             f"{show_some(unfit)}. Strip them, for instance with Series.str.strip()."
         )
     return names
-
-
-def _check_vectors(vectors: np.ndarray, n_classes: int) -> np.ndarray:
-    vectors = check_array(vectors, dtype=np.float64, input_name="vectors")
-    if len(vectors) != n_classes:
-        raise ValueError(f"Got {len(vectors):,} vectors for {n_classes:,} classes.")
-    return vectors

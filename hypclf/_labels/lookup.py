@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array
 
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.names import as_name, describe_unknown
+from hypclf._labels.node_names import as_name, describe_unknown
 
 
 def locate(hierarchy: LabelHierarchy, labels: Iterable[Any]) -> np.ndarray:

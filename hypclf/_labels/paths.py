@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from hypclf._inputs.tables import show, show_some
+from hypclf._inputs.tables import is_collection, show, show_some
 from hypclf._labels.graph import MAX_DEPTH, MAX_NODES, Pair, check_limit
-from hypclf._labels.names import cell_name
+from hypclf._labels.node_names import cell_name
 
 
 def read_paths(paths: Any, sep: str | None) -> Iterator[list[str]]:
@@ -65,11 +65,6 @@ def describe_repeats(pairs: Iterable[Pair]) -> str | None:
         "LabelHierarchy.from_paths(..., sep='/') and labels_from_paths. If each is "
         "one node with several parents, pass (parent, child) pairs."
     )
-
-
-def is_collection(value: Any) -> bool:
-    """Tell a row or a list of children from a single name."""
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
 
 def _rows(paths: Any) -> Iterable[Any]:

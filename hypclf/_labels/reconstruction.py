@@ -1,10 +1,11 @@
 """How well points in the Poincaré ball give back a hierarchy."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
+from sklearn.utils import check_array
 
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import ancestor_matrix
@@ -26,8 +27,12 @@ def reconstruction_ranks(
     of non-ancestors that are at least as near. The rank is averaged over (node,
     ancestor) pairs, and the precision over the nodes that have an ancestor.
     """
-    points = np.asarray(points, dtype=np.float64)
-    _check_points(points, len(hierarchy))
+    points = check_points(points)
+    if len(points) != len(hierarchy):
+        raise ValueError(
+            f"Expected one point for each of the hierarchy's {len(hierarchy):,} nodes, "
+            f"in the order of its nodes; got an array of shape {points.shape}."
+        )
     ancestors = ancestor_matrix(hierarchy)
     # d(u, v) = arcosh(1 + 2 |u - v|^2 / ((1 - |u|^2) (1 - |v|^2))), so from one u the
     # order of the distances is that of |u - v|^2 / (1 - |v|^2).
@@ -47,15 +52,12 @@ def reconstruction_ranks(
     return Reconstruction(float(rank_sum / ancestors.nnz), float(np.mean(precisions)))
 
 
-def _check_points(points: np.ndarray, n_nodes: int) -> None:
-    if points.ndim != 2 or len(points) != n_nodes:
-        raise ValueError(
-            f"Expected one point for each of the hierarchy's {n_nodes:,} nodes, in the "
-            f"order of its nodes; got an array of shape {points.shape}."
-        )
-    n_outside = np.count_nonzero(~(np.square(points).sum(axis=1) < 1))
-    if n_outside:
+def check_points(points: Any) -> np.ndarray:
+    """Return a matrix of points in float64, if all are strictly inside the ball."""
+    points = check_array(points, dtype=np.float64, ensure_all_finite=False)
+    if n_outside := np.count_nonzero(~(np.square(points).sum(axis=1) < 1)):
         raise ValueError(
             f"Points must be finite and strictly inside the unit ball; {n_outside:,} "
-            f"of {n_nodes:,} are not."
+            f"of {len(points):,} have a norm of 1 or more, or hold NaN."
         )
+    return points

@@ -9,17 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hypclf._inputs.names import fold
-from hypclf._inputs.tables import show, show_some
+from hypclf._inputs.label_names import fold
+from hypclf._inputs.tables import is_collection, show, show_some
 from hypclf._labels.builtin import BUILT_IN
 from hypclf._labels.graph import Pair
-from hypclf._labels.names import cell_name
-from hypclf._labels.paths import (
-    describe_repeats,
-    is_collection,
-    pairs_along,
-    read_paths,
-)
+from hypclf._labels.node_names import cell_name
+from hypclf._labels.paths import describe_repeats, pairs_along, read_paths
 
 ROLES = ("parent", "child")
 

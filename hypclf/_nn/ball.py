@@ -21,12 +21,6 @@ def expmap0(v: Tensor) -> Tensor:
     return v * (torch.tanh(norm).clamp_max(_max_norm(v)) / norm)
 
 
-def logmap0(x: Tensor) -> Tensor:
-    """Map points to tangent vectors at the origin: ``artanh(|x|) x / |x|`` (Eq. 2)."""
-    norm = _norm(x).clamp_min(_eps(x))
-    return x * (torch.atanh(norm.clamp_max(_max_norm(x))) / norm)
-
-
 def distance(x: Tensor, y: Tensor) -> Tensor:
     """Return the distance between points (Eq. 6), broadcasting all but the last axis.
 

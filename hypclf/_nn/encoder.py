@@ -16,7 +16,7 @@ from .packing import (
     packed_attention,
     split_into_blocks,
 )
-from .pretrained import load_pretrained, rebuild
+from .pretrained import load_pretrained
 from .tokens import Tokenizer
 
 # The models whose tokens meet in attention alone, and which take explicit positions.
@@ -70,24 +70,12 @@ class Encoder(nn.Module):
         )
         return cls(model, tokenizer, pooling, takes_types).eval()
 
-    def to_spec(self) -> dict[str, Any]:
-        """Return all but the weights, as JSON values."""
+    @property
+    def config(self) -> dict[str, Any]:
+        """The model's configuration in JSON values, without the path it came from."""
         config = json.loads(self.model.config.to_json_string(use_diff=False))
         config.pop("_name_or_path", None)
-        return {
-            "config": config,
-            "tokenizer": self.tokenizer.definition,
-            "max_length": self.tokenizer.max_length,
-            "pooling": self.pooling,
-            "takes_types": self.takes_types,
-        }
-
-    @classmethod
-    def from_spec(cls, spec: dict[str, Any], n_weights: int) -> Self:
-        """Build the encoder that ``to_spec`` described, with no weights yet."""
-        tokenizer = Tokenizer(spec["tokenizer"], spec["max_length"])
-        model = rebuild(spec["config"], n_weights)
-        return cls(model, tokenizer, spec["pooling"], spec["takes_types"])
+        return config
 
     @property
     def width(self) -> int:
@@ -115,12 +103,14 @@ class Encoder(nn.Module):
         if table is None or not table.weight.requires_grad:
             yield
             return
-        active = ActiveRows(table, tokens.to(table.weight.device).long().unique())
+        weight = table.weight.detach()
+        active = ActiveRows(weight, tokens.to(weight.device).long().unique())
         self.model.set_input_embeddings(active)
         try:
             yield
         finally:
-            self.model.set_input_embeddings(active.merge())
+            active.write_back()
+            self.model.set_input_embeddings(table)
 
     def uses_flash_attention(self, device: torch.device, dtype: torch.dtype) -> bool:
         """Say whether the forward pass depends on the batch's shapes alone."""

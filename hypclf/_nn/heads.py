@@ -129,11 +129,3 @@ class _SideBySide(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.baddbmm(self.bias, x, self.weight)
-
-
-# Saved models name their head by these keys.
-HEADS: dict[str, type[Head]] = {
-    "linear": Head,
-    "projecting": ProjectingHead,
-    "grouped": GroupedHead,
-}

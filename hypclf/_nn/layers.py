@@ -1,6 +1,7 @@
 """Quicker stand-ins for torch's layers, which compute the same functions."""
 
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -63,23 +64,32 @@ class ActiveRows(nn.Module):
     """
 
     slots: Tensor
+    table: Tensor
 
-    def __init__(self, table: nn.Embedding, tokens: Tensor) -> None:
+    def __init__(self, table: Tensor, tokens: Tensor) -> None:
         super().__init__()
-        self.table = table.requires_grad_(False)
         self.tokens = tokens
-        self.rows = nn.Parameter(table.weight[tokens])
-        slots = tokens.new_full((table.num_embeddings,), -1)
+        self.weight = nn.Parameter(table[tokens])
+        slots = tokens.new_full((len(table),), -1)
         slots[tokens] = torch.arange(len(tokens), device=tokens.device)
         self.register_buffer("slots", slots, persistent=False)
+        self.register_buffer("table", table, persistent=False)
 
     def forward(self, ids: Tensor) -> Tensor:
         slots = self.slots[ids]
-        trained = self.rows.index_select(0, slots.clamp(min=0).flatten())
+        trained = self.weight.index_select(0, slots.clamp(min=0).flatten())
         trained = trained.unflatten(0, ids.shape)
-        return torch.where(slots[..., None] >= 0, trained, self.table(ids))
+        return torch.where(slots[..., None] >= 0, trained, self.table[ids])
 
-    def merge(self) -> nn.Embedding:
-        """Return the whole table, with the trained rows written back."""
-        self.table.weight[self.tokens] = self.rows.detach()
-        return self.table.requires_grad_(True)
+    def write_back(self) -> Tensor:
+        """Copy the trained rows into the whole table, and return that."""
+        return self.table.index_copy_(0, self.tokens, self.weight.detach())
+
+    # Its state is that of a plain embedding, so that weights which a callback saves
+    # during training load into the fitted model, and the reverse.
+    def _save_to_state_dict(self, state: dict, prefix: str, keep_vars: bool) -> None:
+        state[f"{prefix}weight"] = self.write_back()
+
+    def _load_from_state_dict(self, state: dict, prefix: str, *unused: Any) -> None:
+        self.table.copy_(state[f"{prefix}weight"])
+        self.weight.detach().copy_(self.table[self.tokens])

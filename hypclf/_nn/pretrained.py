@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,16 +11,34 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
+from torch.overrides import TorchFunctionMode
 from transformers.utils import logging
 
 # Settings that transformers loops over: each such part has weights of its own.
 _COUNT_OF_PARTS = re.compile(r"(n|num)_(\w+_)?(layers?|groups|labels)|inner_group_num")
+# transformers patches torch and its own logging while it builds a model, and would not
+# undo that if two threads overlapped.
+_BUILD_LOCK = threading.RLock()
+
+
+class NoRandomWeights(TorchFunctionMode):
+    """Start layers at zero, in this thread alone, as their weights will be loaded.
+
+    That saves time, and draws nothing from a generator that a fit may be using.
+    """
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(func, "__name__", "").endswith(("uniform_", "normal_")):
+            return (args[0] if args else kwargs["tensor"]).detach().zero_()
+        return func(*args, **kwargs or {})
 
 
 def load_pretrained(name: str) -> tuple[Any, Any]:
     """Return the model and the tokenizer of ``name``. No code of theirs is run."""
     try:
-        with _quietly():
+        with _BUILD_LOCK, _quietly():
             config = transformers.AutoConfig.from_pretrained(
                 name, trust_remote_code=False
             )
@@ -68,7 +87,7 @@ def rebuild(settings: dict[str, Any], n_weights: int) -> Any:
             and value > n_weights
         ):
             raise ValueError(f"The encoder's {key} does not match its weights.")
-    with _quietly():
+    with _BUILD_LOCK, _quietly(), NoRandomWeights():
         config = transformers.AutoConfig.for_model(**settings)
         model = transformers.AutoModel.from_config(
             config, dtype=torch.float32, trust_remote_code=False

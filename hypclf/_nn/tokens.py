@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Self
 
 import numpy as np
 import tokenizers
@@ -32,9 +33,18 @@ class TokenTable:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def take(self, rows: np.ndarray, *, fill: bool = False) -> TokenBatch:
-        """Pack the texts of ``rows``; with ``fill``, up to one of a few sizes."""
-        starts, lengths = self.starts[rows], self.lengths[rows]
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        """Return some of the texts, sharing the arrays of tokens."""
+        parts = self.starts[rows], self.lengths[rows], self.truncated[rows]
+        return type(self)(self.ids, self.types, *parts)
+
+    def longest_first(self) -> np.ndarray:
+        """Return the order in which the texts pack with the least padding."""
+        return np.argsort(-self.lengths, kind="stable")
+
+    def pack(self, *, fill: bool = False) -> TokenBatch:
+        """Lay the texts end to end; with ``fill``, up to one of a few sizes."""
+        starts, lengths = self.starts, self.lengths
         n_tokens = int(lengths.sum())
         if fill:
             lengths = np.append(lengths, _rounded_up(n_tokens) - n_tokens)
@@ -51,7 +61,7 @@ class TokenTable:
             owners=torch.from_numpy(owners),
             offsets=torch.from_numpy(offsets).int(),
             lengths=lengths.tolist(),
-            n_texts=len(rows),
+            n_texts=len(self),
         )
 
 

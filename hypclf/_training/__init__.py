@@ -1,1 +1,1 @@
-"""The training loop and what it runs on: devices, batches and checkpoints."""
+"""What only ``fit`` needs. Loading a model and predicting import none of it."""

@@ -1,132 +1,117 @@
-"""Rows of tokens or features, cut into batches and sent to the device."""
+"""The rows of a fit, and the batches that skorch iterates over."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self, TypeAlias
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.sparse
 import torch
+from skorch.dataset import Dataset
 from torch import Tensor
 
+from hypclf._inputs.targets import Targets
+from hypclf._model.prediction import Inputs, dense
+from hypclf._nn.devices import to_device
+from hypclf._nn.losses import FORMS, Form
 from hypclf._nn.packing import TokenBatch
 from hypclf._nn.tokens import TokenTable
 
-Table: TypeAlias = TokenTable | np.ndarray | scipy.sparse.csr_array
 
-# Enough to keep a device busy when no gradients are kept, and little memory.
-_TOKENS_ON_CPU, _TOKENS_ON_GPU, _FEATURE_ROWS = 1024, 32768, 256
-
-
-class Part(NamedTuple):
-    """As much of a batch as goes through the module at once."""
+class MicroBatch(NamedTuple):
+    """As much of a batch as goes through the network at once, on the device."""
 
     inputs: TokenBatch | Tensor
-    targets: Tensor
-    weights: Tensor  # They average 1 / batch size, so the parts' losses add up.
+    targets: Form
+    weights: Tensor  # They average 1 / batch size, so the micro-batches' losses add up.
 
 
-class Batch(NamedTuple):
-    """The (X, y) that skorch's callbacks see."""
+@dataclass(frozen=True, eq=False)
+class Examples(Dataset):
+    """Tokens or vectors, with their targets and weights: the X of skorch's hooks."""
 
-    parts: list[Part]
-    targets: Tensor
-
-
-@dataclass(frozen=True)
-class Examples:
-    """Some rows of a table, with their targets and weights."""
-
-    table: Table
-    rows: np.ndarray
-    targets: np.ndarray
+    inputs: Inputs
+    targets: Targets
     weights: np.ndarray
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.targets)
 
-    def __getitem__(self, index: np.ndarray) -> Self:
-        return replace(
-            self,
-            rows=self.rows[index],
-            targets=self.targets[index],
-            weights=self.weights[index],
-        )
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(self.inputs[rows], self.targets[rows], self.weights[rows])
 
-    def shuffled_batches(
-        self, size: int, part_size: int, rng: np.random.Generator
-    ) -> list[list[np.ndarray]]:
-        """Deal the examples into random batches, each a list of parts."""
-        batches = _split(rng.permutation(len(self)), size)
-        return [
-            _split(index[_longest_first(self.table, self.rows[index])], part_size)
-            for index in batches
-        ]
+    @property
+    def X(self) -> Self:
+        """The rows, as skorch's scoring callbacks look them up."""
+        return self
 
-    def batch(
-        self, parts: list[np.ndarray], device: torch.device, *, fill: bool = False
-    ) -> Batch:
-        """Build the batch of these examples on the device."""
-        n_rows = sum(map(len, parts))
-        built = []
-        for index in parts:
-            targets = torch.from_numpy(self.targets[index])
-            part = Part(
-                take(self.table, self.rows[index], fill=fill),
-                targets if targets.ndim == 1 else targets.float(),
-                torch.from_numpy(self.weights[index] / n_rows),
-            )
-            built.append(to_device(part, device))
-        return Batch(built, torch.from_numpy(self.targets[np.concatenate(parts)]))
+    @property
+    def y(self) -> np.ndarray:
+        """Their targets, likewise."""
+        return self.targets.y
+
+    def loss_targets(self) -> Form:
+        """Return the targets in the form that a loss takes."""
+        form = FORMS[self.targets.loss_form]
+        return form(torch.from_numpy(self.targets.loss_input()))
+
+    def micro_batches(
+        self, size: int, device: torch.device, *, fill: bool = False
+    ) -> Iterator[MicroBatch]:
+        """Send these rows, which are one batch, to the device ``size`` at a time."""
+        for start in range(0, len(self), size):
+            part = self[start : start + size] if size < len(self) else self
+            if isinstance(part.inputs, TokenTable):
+                inputs: TokenBatch | Tensor = part.inputs.pack(fill=fill)
+            else:
+                inputs = dense(part.inputs)
+            weights = torch.from_numpy(part.weights / len(self))
+            yield to_device(MicroBatch(inputs, part.loss_targets(), weights), device)
 
 
-def inference_batches(
-    table: Table, rows: np.ndarray, device: torch.device
-) -> list[np.ndarray]:
-    """Return positions in ``rows``, as batches of like length and bounded size."""
-    order = _longest_first(table, rows)
-    if not isinstance(table, TokenTable):
-        return _split(order, _FEATURE_ROWS)
-    budget = _TOKENS_ON_CPU if device.type == "cpu" else _TOKENS_ON_GPU
-    batch_of_row = table.lengths[rows[order]].cumsum() // budget
-    return np.split(order, np.flatnonzero(np.diff(batch_of_row)) + 1)
+class Batch(NamedTuple):
+    """The (X, y) of one step."""
+
+    examples: Examples
+    targets: Tensor
+
+    @classmethod
+    def of(cls, examples: Examples) -> Self:
+        """Pair the rows with their targets."""
+        return cls(examples, torch.from_numpy(examples.y))
 
 
-def take(table: Table, rows: np.ndarray, *, fill: bool = False) -> TokenBatch | Tensor:
-    """Return the module's input for these rows."""
-    if isinstance(table, TokenTable):
-        return table.take(rows, fill=fill)
-    features = table[rows]
-    return torch.tensor(
-        features if isinstance(features, np.ndarray) else features.toarray()
-    )
+@dataclass
+class OrderedBatches:
+    """The rows in their own order, for validation and prediction."""
+
+    examples: Examples
+    batch_size: int
+
+    def __iter__(self) -> Iterator[Batch]:
+        for start in range(0, len(self.examples), self.batch_size):
+            yield Batch.of(self.examples[start : start + self.batch_size])
 
 
-def to_device(value: Any, device: torch.device) -> Any:
-    """Send the tensors in nested named tuples to the device, without waiting."""
-    if isinstance(value, tuple):
-        return type(value)(*(to_device(item, device) for item in value))
-    if not isinstance(value, Tensor):
-        return value
-    if device.type == "cuda":
-        return value.pin_memory().to(device, non_blocking=True)
-    return value.to(device)
+@dataclass
+class ShuffledBatches:
+    """Random batches that depend only on the seed and the step, so a fit can resume.
 
+    Each iteration runs from ``step`` to the end of its epoch.
+    """
 
-def tensors_in(value: Any) -> Iterator[Tensor]:
-    """Yield the tensors in nested named tuples."""
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, tuple):
-        for item in value:
-            yield from tensors_in(item)
+    examples: Examples
+    batch_size: int
+    seed: int
+    step: int
 
-
-def _longest_first(table: Table, rows: np.ndarray) -> np.ndarray:
-    if isinstance(table, TokenTable):
-        return np.argsort(-table.lengths[rows], kind="stable")
-    return np.arange(len(rows))
-
-
-def _split(index: np.ndarray, size: int) -> list[np.ndarray]:
-    return np.split(index, range(size, len(index), size))
+    def __iter__(self) -> Iterator[Batch]:
+        inputs, n_rows = self.examples.inputs, len(self.examples)
+        starts = range(0, n_rows, self.batch_size)
+        epoch, n_done = divmod(self.step, len(starts))
+        order = np.random.default_rng([self.seed, epoch]).permutation(n_rows)
+        for start in starts[n_done:]:
+            rows = order[start : start + self.batch_size]
+            if isinstance(inputs, TokenTable):
+                rows = rows[inputs[rows].longest_first()]
+            self.step += 1
+            yield Batch.of(self.examples[rows])

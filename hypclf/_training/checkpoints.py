@@ -8,23 +8,63 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import joblib
+import numpy as np
 import torch
 from filelock import FileLock
-from skorch.callbacks import Callback
+from sklearn.utils import check_random_state
+from skorch.callbacks import Callback, LRScheduler
+from skorch.history import History
 
-from .callbacks import Validation
-from .net import Net
+from hypclf._model.schema import fingerprint
+from hypclf._nn.encoder import Encoder
+
+from .data import Data
+from .net import Net, plain_history
+from .plan import Plan
 
 # Within a long epoch, the most work that a crash can cost.
 SECONDS_BETWEEN_SAVES = 600
+# A fit resumes from its checkpoint even if these have changed.
+_INCIDENTAL = {"checkpoint_dir", "memory", "skorch_callbacks", "verbose"}
 
 
-class Checkpoint(Callback):
-    """Resume from ``path`` if it exists; save to it after epochs and in long ones."""
+def checkpoint_stem(estimator: Any, data: Data) -> Path | None:
+    """Return a path in ``checkpoint_dir`` that only the same fit would be given."""
+    if estimator.checkpoint_dir is None:
+        return None
+    folder = Path(estimator.checkpoint_dir).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    parameters = estimator.get_params(deep=False)
+    decisive = {key: parameters[key] for key in parameters.keys() - _INCIDENTAL}
+    if callable(scoring := estimator.scoring):  # A lambda cannot be hashed.
+        decisive["scoring"] = getattr(scoring, "__qualname__", scoring)
+    return folder / joblib.hash([type(estimator).__name__, decisive, data])
 
-    def __init__(self, path: Path, validation: Validation) -> None:
+
+def random_numbers(random_state: Any, stem: Path | None) -> np.random.RandomState:
+    """Return a generator other than NumPy's global one; on resuming, the same."""
+    if random_state is not None:
+        return check_random_state(random_state)
+    return np.random.RandomState(int(stem.name[:8], 16) if stem else None)
+
+
+def checkpoint_path(stem: Path, encoder: Encoder | None, plan: Plan) -> Path:
+    """Complete the path, since the encoder's name and "auto" can change meaning."""
+    start = encoder and fingerprint(encoder)
+    name = joblib.hash([stem.name, start, plan.device.type, str(plan.dtype)])
+    return stem.with_name(f"{name}.checkpoint")
+
+
+class Resume(Callback):
+    """Go on from ``path`` if it exists; save to it after epochs and within long ones.
+
+    The ``state_`` of each of the ``stateful`` callbacks is saved with the net's.
+    """
+
+    def __init__(self, path: Path, stateful: list[Any]) -> None:
         self.path = path
-        self.validation = validation
+        self.stateful = stateful
 
     def on_train_begin(self, net: Net, **kwargs: Any) -> None:
         self.saved_at_ = time.monotonic()
@@ -36,21 +76,22 @@ class Checkpoint(Callback):
             raise ValueError(
                 f"The checkpoint {self.path} is damaged. Delete it to start afresh."
             ) from error
-        net.load_state_dict(state["net"])
-        self.validation.load_state_dict(state["validation"])
+        _restore(net, state["net"])
+        for callback, own in zip(self.stateful, state["callbacks"], strict=True):
+            callback.state_ = own
 
     def on_batch_end(self, net: Net, training: bool, **kwargs: Any) -> None:
         # The last step of an epoch waits for its validation.
-        within_epoch = training and net.step_ % net.steps_per_epoch_ > 0
+        within_epoch = training and net.step_ % net.plan.steps_per_epoch > 0
         if within_epoch and time.monotonic() - self.saved_at_ >= SECONDS_BETWEEN_SAVES:
             self._save(net)
 
     def on_epoch_end(self, net: Net, **kwargs: Any) -> None:
-        if net.step_ < net.n_steps_:
+        if net.step_ < net.plan.n_steps:
             self._save(net)
 
     def _save(self, net: Net) -> None:
-        state = {"net": net.state_dict(), "validation": self.validation.state_dict()}
+        state = {"net": _state_of(net), "callbacks": [c.state_ for c in self.stateful]}
         partial = self.path.with_suffix(".partial")
         try:
             with partial.open("wb") as file:
@@ -65,6 +106,50 @@ class Checkpoint(Callback):
                 "full. Free some space and fit again, to resume from the last one."
             ) from error
         self.saved_at_ = time.monotonic()
+
+
+def _state_of(net: Net) -> dict[str, Any]:
+    """Return all that the remaining steps depend on."""
+    net.read_losses()
+    history = plain_history(net.history)
+    for row, original in zip(history, net.history, strict=True):
+        row["batches"] = plain_history(original["batches"])
+    device = None if net.device.type == "cpu" else torch.get_device_module(net.device)
+    return {
+        "step": net.step_,
+        "stopped": net.stopped_,
+        "history": history,
+        "parameters": net.copy_parameters(),
+        "trainable": [p.requires_grad for p in net.trained_],
+        "optimizer": net.optimizer_.state_dict(),
+        # A scheduler's plain numbers are its progress. The rest are its settings.
+        "schedulers": plain_history([vars(s) for s in _schedulers(net)]),
+        "scaler": net.scaler_.state_dict(),
+        "cpu_generator": torch.get_rng_state(),
+        "generator": device and device.get_rng_state(net.device),
+    }
+
+
+def _restore(net: Net, state: dict[str, Any]) -> None:
+    net.step_, net.stopped_ = state["step"], state["stopped"]
+    net.history = History(state["history"])
+    net.restore_parameters(state["parameters"])
+    for parameter, trainable in zip(net.trained_, state["trainable"], strict=True):
+        parameter.requires_grad_(trainable)
+    net.optimizer_.load_state_dict(state["optimizer"])
+    rates = [group["lr"] for group in net.optimizer_.param_groups]
+    for scheduler, progress in zip(_schedulers(net), state["schedulers"], strict=False):
+        vars(scheduler).update(progress, _last_lr=rates)
+    net.scaler_.load_state_dict(state["scaler"])
+    torch.set_rng_state(state["cpu_generator"])
+    if state["generator"] is not None:
+        torch.get_device_module(net.device).set_rng_state(
+            state["generator"], net.device
+        )
+
+
+def _schedulers(net: Net) -> list[Any]:
+    return [callback.lr_scheduler_ for callback in net.find(LRScheduler)]
 
 
 @contextmanager

@@ -1,129 +1,124 @@
-"""The skorch net that trains a text module."""
+"""The skorch net that trains a model.
+
+skorch runs the epochs and the steps. Each override here says what it is for.
+"""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, Self
 
 import numpy as np
 import torch
+from sklearn.base import ClassifierMixin
 from skorch import NeuralNet
-from skorch.callbacks import EarlyStopping, EpochTimer
-from skorch.history import History
-from skorch.utils import TeeGenerator
+from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler, ParamMapper
+from skorch.helper import predefined_split
 from torch import Tensor, nn
 
-from hypclf._nn.module import TextModule
+from hypclf._model.model import Model
+from hypclf._model.prediction import Runtime, infer, rows_per_chunk
+from hypclf._nn.devices import to_device
+from hypclf._nn.heads import Outputs
 from hypclf._nn.tokens import TokenTable
 
-from .batches import Batch, Examples, Part, inference_batches
-from .graphs import GraphedPass
-from .history import plain_history
-from .optimizer import parameter_groups, rate_factor
+from .batches import Batch, Examples, MicroBatch, OrderedBatches, ShuffledBatches
+from .cuda_graphs import CudaGraphs
+from .plan import Plan
 
 _MAX_GRADIENT_NORM = 1.0
 # Reading a loss makes the host wait for a GPU, so several are read together.
 _STEPS_PER_GPU_READ = 50
 
 
-@dataclass(frozen=True)
-class Plan:
-    """How to train, with nothing left on ``"auto"``."""
-
-    n_epochs: int
-    batch_size: int
-    micro_batch_size: int
-    encoder_rate: float
-    head_rate: float
-    weight_decay: float
-    warmup_fraction: float
-    lr_schedule: str
-    device: torch.device
-    dtype: torch.dtype
-    seed: int
+class _Stop(Exception):
+    """Ends skorch's loop. skorch uses KeyboardInterrupt, and so swallows Ctrl-C."""
 
 
-class Net(NeuralNet):
-    """A net that trains on ``Examples``, and can go on from any step.
+class Net(ClassifierMixin, NeuralNet):
+    """A net that trains a model's network in place, and can go on from any step.
 
-    It keeps skorch's history and callbacks. Its loop differs in that Ctrl-C is raised
-    to the caller, a GPU is not waited for at each step, and the order of the rows and
-    the learning rate are functions of ``step_`` alone. A callback ends the training by
-    setting ``stopped_``.
+    Attributes
+    ----------
+    step_ : int
+        The number of steps taken so far, of ``plan.n_steps``.
+    stopped_ : bool
+        A callback sets this to end the training after the current epoch.
     """
 
     def __init__(
-        self, module: TextModule, criterion: nn.Module, plan: Plan, callbacks: list[Any]
+        self,
+        model: Model,
+        criterion: nn.Module,
+        plan: Plan,
+        valid: Examples | None,
+        callbacks: list[Any],
     ) -> None:
         super().__init__(
-            module,
+            model.network,
             criterion,
+            lr=plan.encoder_rate,
             max_epochs=plan.n_epochs,
-            batch_size=plan.batch_size,
-            callbacks=callbacks,
-            predict_nonlinearity=None,
-            verbose=0,
+            batch_size=int(plan.params.batch_size),
+            iterator_train=ShuffledBatches,
+            iterator_train__seed=plan.seed,
+            iterator_valid=OrderedBatches,
+            iterator_valid__batch_size=rows_per_chunk(model.network),
+            train_split=valid and predefined_split(valid),
             device=plan.device,
+            callbacks=callbacks,
+            verbose=plan.params.verbose,
         )
         self.plan = plan
+        self.rule_ = model.rule
+        self.classes_ = np.arange(len(model.labels.classes))
+        self.step_, self.stopped_ = 0, False
 
     def get_default_callbacks(self) -> list[Any]:
         """Time the epochs, and print nothing."""
         return [("epoch_timer", EpochTimer())]
 
-    def initialize_optimizer(self, *args: Any) -> "Net":
+    def initialize_optimizer(self, *args: Any) -> Self:
         """Set up fused AdamW, and the loss scaling that float16 needs."""
-        plan = self.plan
-        groups = parameter_groups(
-            self.module_,
-            encoder_rate=plan.encoder_rate,
-            head_rate=plan.head_rate,
-            weight_decay=plan.weight_decay,
-        )
+        # A Freezer or an Unfreezer changes which parameters train along the way.
+        groups = self.plan.parameter_groups(self.module_, self.find(ParamMapper) != [])
         self.optimizer_ = torch.optim.AdamW(groups, fused=True)
         self.peak_rates_ = [group["lr"] for group in groups]
         self.trained_ = [p for group in groups for p in group["params"]]
         self.scaler_ = torch.amp.GradScaler(
-            plan.device.type, enabled=plan.dtype == torch.float16
+            self.device.type, enabled=self.plan.dtype == torch.float16
         )
         return self
 
-    def train(self, examples: Examples, validation: Examples | None) -> None:
-        """Run all the epochs that are left after the callbacks' ``on_train_begin``."""
+    def find(self, kind: type) -> list[Any]:
+        """Return the callbacks of a class."""
+        return [
+            callback for _, callback in self.callbacks_ if isinstance(callback, kind)
+        ]
+
+    def train(self, examples: Examples, y: np.ndarray | None) -> None:
+        """Do as skorch's ``fit``, but let Ctrl-C through, and run only what is left."""
         self.initialize()
-        self.steps_per_epoch_ = math.ceil(len(examples) / self.plan.batch_size)
-        self.n_steps_ = self.steps_per_epoch_ * self.plan.n_epochs
-        self.step_, self.stopped_ = 0, False
-        self._unread: list[tuple[dict[str, Any], str, Tensor]] = []
-        graphed = isinstance(examples.table, TokenTable) and (
-            self.module_.encoder.uses_flash_attention(self.device, self.plan.dtype)
-        )
-        run_pass: Callable[[Part], tuple[Tensor, ...]] = self._forward_backward
-        if graphed:
-            run_pass = GraphedPass(run_pass, self.device)
+        self.graphs_ = None
+        if (
+            isinstance(examples.inputs, TokenTable)
+            and self.module_.encoder.uses_flash_attention(self.device, self.plan.dtype)
+            and not self.find(ParamMapper)
+        ):
+            self.graphs_ = CudaGraphs(self.device)
 
-        datasets = {"dataset_train": examples, "dataset_valid": validation}
-        self.notify("on_train_begin", X=examples, y=examples.targets)
-        while self.step_ < self.n_steps_ and not self.stopped_:
-            self.notify("on_epoch_begin", **datasets)
-            self._train_epoch(examples, run_pass, graphed)
-            if validation is not None:
-                self._validate(validation)
-            self.notify("on_epoch_end", **datasets)
-        self.notify("on_train_end", X=examples, y=examples.targets)
+        self.notify("on_train_begin", X=examples, y=y)  # A checkpoint sets step_ here.
+        self.iterator_train__step = self.step_
+        n_done = self.step_ // self.plan.steps_per_epoch
+        with suppress(_Stop):
+            self.fit_loop(examples, epochs=self.max_epochs - n_done)
+        self.notify("on_train_end", X=examples, y=y)
         # No step follows the last update, to show whether it ruined the weights.
-        self.module_.eval()
-        with torch.no_grad():
-            (part,) = examples.batch([np.arange(1)], self.device).parts
-            self._check_finite(self._forward(part)[0].item())
-
-    def on_epoch_begin(self, net: NeuralNet, **kwargs: Any) -> None:
-        """Start a row of the history, unless a checkpoint left one half done."""
-        if self.step_ % self.steps_per_epoch_ == 0:
-            super().on_epoch_begin(net, **kwargs)
+        self._check_finite(self.validation_step(Batch.of(examples[:1]))["loss"].item())
+        self.module_.zero_grad()
 
     def notify(self, method_name: str, **kwargs: Any) -> None:
-        """Call a hook of every callback. skorch's EarlyStopping only stops the loop."""
+        """Call a hook of every callback, even in an epoch that EarlyStopping ends."""
         getattr(self, method_name)(self, **kwargs)
         for _, callback in self.callbacks_:
             try:
@@ -133,38 +128,112 @@ class Net(NeuralNet):
                     raise
                 self.stopped_ = True
 
-    def predict(self, X: Examples) -> np.ndarray:
-        """Return class indices or a 0/1 matrix, for skorch's scoring callbacks."""
-        logits = self.predict_proba(X)
-        return logits.argmax(axis=1) if X.targets.ndim == 1 else logits > 0
+    def on_epoch_begin(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Stop if asked. Start a row of history, unless a checkpoint left one open."""
+        if self.stopped_:
+            raise _Stop
+        if self.step_ % self.plan.steps_per_epoch == 0:
+            super().on_epoch_begin(net, **kwargs)
 
-    def state_dict(self) -> dict[str, Any]:
-        """Return all that the remaining steps depend on."""
-        self._read_losses()
-        on_cpu = self.device.type == "cpu"
-        accelerator = None if on_cpu else torch.get_device_module(self.device)
+    def run_single_epoch(
+        self,
+        iterator: Iterable[Batch] | None,
+        training: bool,
+        prefix: str,
+        step_fn: Callable[[Batch], dict[str, Any]],
+    ) -> None:
+        """Do as skorch does, without waiting for a GPU at each step."""
+        if iterator is None:
+            return
+        loss, size = f"{prefix}_loss", f"{prefix}_batch_size"
+        for count, batch in enumerate(iterator, start=1):
+            self.notify("on_batch_begin", batch=batch, training=training)
+            step = step_fn(batch)
+            self.history.record_batch(loss, step["loss"])
+            self.history.record_batch(size, len(batch.examples))
+            if step["loss"].is_cpu or count % _STEPS_PER_GPU_READ == 0:
+                self.read_losses()
+            self.notify("on_batch_end", batch=batch, training=training, **step)
+        self.read_losses()
+        losses, sizes = zip(*self.history[-1, "batches", :, (loss, size)], strict=True)
+        self.history.record(f"{prefix}_batch_count", len(sizes))
+        self.history.record(loss, float(np.average(losses, weights=sizes)))
+        *earlier, last = self.history[:, loss]
+        self.history.record(f"{loss}_best", last < min(earlier, default=math.inf))
+
+    def read_losses(self) -> None:
+        """Turn the latest losses in the history from tensors into numbers."""
+        for row in reversed(self.history[-1]["batches"]):
+            key = "train_loss" if "train_loss" in row else "valid_loss"
+            if not isinstance(row[key], Tensor):
+                break
+            row[key] = row[key].item()
+            self._check_finite(row[key])
+
+    def train_step_single(self, batch: Batch) -> dict[str, Tensor]:
+        """Add up the gradients of a batch's micro-batches."""
+        self._set_training(True)
+        graphs, run = self.graphs_, self._forward_backward
+        size = self.plan.params.micro_batch_size or self.batch_size
+        parts = batch.examples.micro_batches(size, self.device, fill=graphs is not None)
+        results = [graphs.replay(run, part) if graphs else run(part) for part in parts]
+        self.scaler_.unscale_(self.optimizer_)
+        losses, logits = zip(*results, strict=True)
+        return {"loss": torch.stack(losses).sum(), "y_pred": torch.cat(logits)}
+
+    def _forward_backward(self, part: MicroBatch) -> tuple[Tensor, ...]:
+        outputs = self.module_(part.inputs, self.plan.dtype)
+        loss = self.criterion_(outputs, part.targets) @ part.weights
+        self.scaler_.scale(loss).backward()
+        return loss.detach(), outputs["logits"].detach()
+
+    def _zero_grad_optimizer(self) -> None:
+        # A CUDA graph writes its gradients to the addresses that it recorded.
+        super()._zero_grad_optimizer(set_to_none=self.graphs_ is None)
+
+    def _step_optimizer(self, step_fn: Callable[[], Tensor]) -> None:
+        """Step through the loss scaler, which takes no closure as skorch would pass."""
+        groups = self.optimizer_.param_groups
+        if not self.find(LRScheduler):  # The user's schedule replaces ours.
+            for group, peak in zip(groups, self.peak_rates_, strict=True):
+                group["lr"] = peak * self.plan.rate_factor(self.step_)
+        self.history.record("learning_rate", float(groups[0]["lr"]))
+        step_fn()
+        nn.utils.clip_grad_norm_(self.trained_, _MAX_GRADIENT_NORM)
+        self.scaler_.step(self.optimizer_)
+        self.scaler_.update()
+        self.step_ += 1
+
+    def validation_step(self, batch: Batch) -> dict[str, Tensor]:
+        """Rate a batch that is predicted as a fitted model predicts."""
+        outputs, examples = self._predict(batch), batch.examples
+        targets = to_device(examples.loss_targets(), self.device)
+        weights = to_device(torch.from_numpy(examples.weights), self.device)
+        with torch.no_grad():
+            loss = (self.criterion_(outputs, targets) * weights).mean()
         return {
-            "step": self.step_,
-            "stopped": self.stopped_,
-            "history": plain_history(self.history),
-            "parameters": self.copy_parameters(),
-            "optimizer": self.optimizer_.state_dict(),
-            "scaler": self.scaler_.state_dict(),
-            "cpu_generator": torch.get_rng_state(),
-            "generator": accelerator and accelerator.get_rng_state(self.device),
+            "loss": loss,
+            "y_pred": outputs["logits"],
+            "vectors": outputs["vectors"],
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Go back to where ``state_dict`` was called."""
-        self.step_, self.stopped_ = state["step"], state["stopped"]
-        self.history = History(state["history"])
-        self.restore_parameters(state["parameters"])
-        self.optimizer_.load_state_dict(state["optimizer"])
-        self.scaler_.load_state_dict(state["scaler"])
-        torch.set_rng_state(state["cpu_generator"])
-        if state["generator"] is not None:
-            accelerator = torch.get_device_module(self.device)
-            accelerator.set_rng_state(state["generator"], self.device)
+    def evaluation_step(self, batch: Batch, training: bool = False) -> Tensor:
+        """Give a batch's logits, for callbacks that predict."""
+        return self._predict(batch)["logits"]
+
+    def _predict(self, batch: Batch) -> Outputs:
+        self._set_training(False)
+        runtime = Runtime(self.device, self.plan.dtype)
+        (outputs,) = infer(self.module_, batch.examples.inputs, runtime)
+        return outputs
+
+    def predict_proba(self, X: Examples) -> np.ndarray:
+        """Return the probabilities before calibration, for the scoring callbacks."""
+        return self.rule_.predict_proba(self.forward(X).numpy())
+
+    def predict(self, X: Examples) -> np.ndarray:
+        """Return the classes' positions or a 0/1 matrix, likewise."""
+        return self.rule_.decide([self.forward(X).numpy()]).y
 
     def copy_parameters(self) -> list[Tensor]:
         """Return the trained parameters, copied to the CPU."""
@@ -175,87 +244,6 @@ class Net(NeuralNet):
         for parameter, value in zip(self.trained_, values, strict=True):
             parameter.detach().copy_(value)
 
-    def _train_epoch(self, examples: Examples, run_pass: Any, graphed: bool) -> None:
-        plan = self.plan
-        epoch, n_done = divmod(self.step_, self.steps_per_epoch_)
-        rng = np.random.default_rng([plan.seed, epoch])
-        batches = examples.shuffled_batches(plan.batch_size, plan.micro_batch_size, rng)
-        self.module_.train()
-        for parts in batches[n_done:]:
-            batch = examples.batch(parts, self.device, fill=graphed)
-            self.notify("on_batch_begin", batch=batch, training=True)
-            losses, logits = zip(*map(run_pass, batch.parts), strict=True)
-            self._update(batch)
-            # A graph writes its gradients to the addresses that it recorded.
-            self.optimizer_.zero_grad(set_to_none=not graphed)
-            self._end_batch(
-                batch, "train", torch.stack(losses).sum(), torch.cat(logits)
-            )
-        self._end_pass("train")
-
-    def _forward_backward(self, part: Part) -> tuple[Tensor, ...]:
-        loss, logits = self._forward(part)
-        self.scaler_.scale(loss).backward()
-        return loss.detach(), logits.detach()
-
-    def _forward(self, part: Part) -> tuple[Tensor, Tensor]:
-        outputs = self.module_(part.inputs, self.plan.dtype)
-        loss = (self.criterion_(outputs, part.targets) * part.weights).sum()
-        return loss, outputs["logits"]
-
-    def _update(self, batch: Batch) -> None:
-        plan = self.plan
-        factor = rate_factor(
-            self.step_, self.n_steps_, plan.warmup_fraction, plan.lr_schedule
-        )
-        for group, peak in zip(
-            self.optimizer_.param_groups, self.peak_rates_, strict=True
-        ):
-            group["lr"] = peak * factor
-        self.history.record("learning_rate", plan.encoder_rate * factor)
-        self.scaler_.unscale_(self.optimizer_)
-        parameters = TeeGenerator(self.get_all_learnable_params())
-        self.notify(
-            "on_grad_computed", named_parameters=parameters, batch=batch, training=True
-        )
-        nn.utils.clip_grad_norm_(self.trained_, _MAX_GRADIENT_NORM)
-        self.scaler_.step(self.optimizer_)
-        self.scaler_.update()
-        self.step_ += 1
-
-    @torch.no_grad()
-    def _validate(self, examples: Examples) -> None:
-        self.module_.eval()
-        logits = np.empty((len(examples), self.module_.head.settings["n_labels"]))
-        for index in inference_batches(examples.table, examples.rows, self.device):
-            batch = examples.batch([index], self.device)
-            self.notify("on_batch_begin", batch=batch, training=False)
-            loss, batch_logits = self._forward(batch.parts[0])
-            logits[index] = batch_logits.cpu().numpy()
-            self._end_batch(batch, "valid", loss, batch_logits)
-        self._end_pass("valid")
-        self.valid_logits_ = logits
-
-    def _end_batch(self, batch: Batch, kind: str, loss: Tensor, logits: Tensor) -> None:
-        row = self.history[-1]["batches"][-1]
-        row[f"{kind}_batch_size"] = len(batch.targets)
-        self._unread.append((row, f"{kind}_loss", loss))
-        if loss.is_cpu or len(self._unread) == _STEPS_PER_GPU_READ:
-            self._read_losses()
-        self.notify(
-            "on_batch_end",
-            batch=batch,
-            training=kind == "train",
-            loss=loss,
-            y_pred=logits,
-        )
-
-    def _read_losses(self) -> None:
-        for row, key, loss in self._unread:
-            row[key] = loss.item()
-            self._check_finite(row[key])
-        self._unread.clear()
-
     def _check_finite(self, loss: float) -> None:
         if not math.isfinite(loss):
             raise FloatingPointError(
@@ -264,10 +252,10 @@ class Net(NeuralNet):
                 "head_learning_rate, or use precision='float32'."
             )
 
-    def _end_pass(self, kind: str) -> None:
-        self._read_losses()
-        size, loss = f"{kind}_batch_size", f"{kind}_loss"
-        rows = [row for row in self.history[-1]["batches"] if size in row]
-        mean = np.average([row[loss] for row in rows], weights=[r[size] for r in rows])
-        self.history.record(loss, float(mean))
-        self.history.record(f"{kind}_batch_count", len(rows))
+
+def plain_history(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return the numbers and strings of some rows of history, in Python's own types."""
+    return [
+        {key: np.asarray(x).item() for key, x in row.items() if np.isscalar(x)}
+        for row in rows
+    ]

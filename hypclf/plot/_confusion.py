@@ -1,5 +1,6 @@
 """A confusion matrix in the order of the hierarchy."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -7,21 +8,22 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from sklearn.metrics import confusion_matrix
 
-from hypclf._inputs.wrappers import unwrap
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import locate, top_branches
+from hypclf._labels.wrappers import find_hierarchy, unwrap
 from hypclf._sklearn import num_samples
 
 from ._canvas import LITERAL, for_text
 from ._lettering import LINE_HEIGHT, fitting_size, measure, shorten
 from ._matrix import add_colorbar, draw_matrix, fit_names, outline, write_values
-from ._sources import check_count, find_hierarchy, read_classes
+from ._sources import check_count, read_classes
 from ._tree import NO_PARENT, branch_colors, first_parents, sort_labels, spans
 
 SHARE_TICKS = (0, 0.05, 0.25, 0.5, 1)
 MAX_FAMILY_SHARE = 0.25  # of the matrix's side, for an upright name
 
 
+@dataclass(eq=False, repr=False)
 class HierarchicalConfusionDisplay:
     """A confusion matrix in which related classes are neighbours.
 
@@ -65,16 +67,10 @@ class HierarchicalConfusionDisplay:
     (['afraid', 'terrified', 'proud'], ['fear'])
     """
 
-    def __init__(
-        self,
-        confusion_matrix: np.ndarray,
-        *,
-        display_labels: np.ndarray,
-        hierarchy: LabelHierarchy,
-    ) -> None:
-        self.confusion_matrix = confusion_matrix
-        self.display_labels = display_labels
-        self.hierarchy = hierarchy
+    confusion_matrix: np.ndarray
+    _: KW_ONLY
+    display_labels: np.ndarray
+    hierarchy: LabelHierarchy
 
     @classmethod
     def from_estimator(

@@ -1,5 +1,6 @@
 """The label tree on the Poincaré disk."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,25 +9,20 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Circle
 from sklearn.utils import check_array
 
-from hypclf._inputs.wrappers import unwrap
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import locate
+from hypclf._labels.wrappers import find_hierarchy, name_labels, unwrap
 
 from ._canvas import open_axes
-from ._disk_layout import as_xy, geodesics, lay_out, midpoints, rim_nodes
-from ._lettering import (
-    LINE_HEIGHT,
-    fitting_size,
-    name_inches,
-    name_points,
-)
-from ._rim import name_rim
-from ._sources import check_count, find_hierarchy, name_labels, read_classes, require
+from ._disk_layout import as_xy, geodesics, lay_out, midpoints, name_rim, rim_nodes
+from ._lettering import LINE_HEIGHT, fitting_size, name_inches, name_points
+from ._sources import check_count, read_classes, require
 from ._tree import branch_colors, first_parents
 
 MAX_NODES = 10_000
 
 
+@dataclass(eq=False, repr=False)
 class PoincareDiskDisplay:
     """The label tree on the Poincaré disk, with texts among the labels.
 
@@ -80,18 +76,11 @@ class PoincareDiskDisplay:
     ['afraid', 'fear', 'terrified']
     """
 
-    def __init__(
-        self,
-        hierarchy: LabelHierarchy,
-        node_points: np.ndarray,
-        *,
-        text_points: np.ndarray | None = None,
-        text_labels: np.ndarray | None = None,
-    ) -> None:
-        self.hierarchy = hierarchy
-        self.node_points = node_points
-        self.text_points = text_points
-        self.text_labels = text_labels
+    hierarchy: LabelHierarchy
+    node_points: np.ndarray
+    _: KW_ONLY
+    text_points: np.ndarray | None = None
+    text_labels: np.ndarray | None = None
 
     @classmethod
     def from_estimator(

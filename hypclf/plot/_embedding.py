@@ -1,5 +1,6 @@
 """Text embeddings by class, in t-SNE."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,8 +10,8 @@ from scipy.spatial import KDTree
 from sklearn.manifold import TSNE
 from sklearn.utils import check_array, check_scalar, indexable, resample
 
-from hypclf._inputs.wrappers import unwrap
 from hypclf._labels.hierarchy import LabelHierarchy
+from hypclf._labels.wrappers import unwrap
 from hypclf._sklearn import num_samples, safe_indexing
 
 from ._canvas import distinct_colors, open_axes, settle
@@ -22,6 +23,7 @@ PERPLEXITY = 30
 MIN_SAMPLES = 4
 
 
+@dataclass(eq=False, repr=False)
 class TextEmbeddingDisplay:
     """Texts in two dimensions, coloured by class, as in Figure 4 of HypEmo.
 
@@ -58,16 +60,10 @@ class TextEmbeddingDisplay:
     (20, 2)
     """
 
-    def __init__(
-        self,
-        points: np.ndarray,
-        labels: np.ndarray,
-        *,
-        hierarchy: LabelHierarchy | None = None,
-    ) -> None:
-        self.points = points
-        self.labels = labels
-        self.hierarchy = hierarchy
+    points: np.ndarray
+    labels: np.ndarray
+    _: KW_ONLY
+    hierarchy: LabelHierarchy | None = None
 
     @classmethod
     def from_estimator(

@@ -1,6 +1,7 @@
 """Groups of labels, over how often the labels occur together."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,14 +9,15 @@ from matplotlib.axes import Axes
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from hypclf._inputs.wrappers import unwrap
+from hypclf._labels.wrappers import name_labels, unwrap
 from hypclf._sklearn import num_samples
 
 from ._canvas import INK, distinct_colors
 from ._matrix import add_colorbar, draw_matrix, fit_names, outline, write_values
-from ._sources import check_count, name_labels, require
+from ._sources import check_count, require
 
 
+@dataclass(eq=False, repr=False)
 class LabelGroupDisplay:
     """The correlations between labels, with a square round each group.
 
@@ -57,16 +59,10 @@ class LabelGroupDisplay:
     [[0, 2], [1, 3]]
     """
 
-    def __init__(
-        self,
-        correlations: np.ndarray,
-        *,
-        groups: Sequence[Sequence[int]],
-        display_labels: np.ndarray,
-    ) -> None:
-        self.correlations = correlations
-        self.groups = groups
-        self.display_labels = display_labels
+    correlations: np.ndarray
+    _: KW_ONLY
+    groups: Sequence[Sequence[int]]
+    display_labels: np.ndarray
 
     @classmethod
     def from_estimator(cls, estimator: Any, Y: Any, *, ax: Axes | None = None) -> Self:
@@ -95,7 +91,7 @@ class LabelGroupDisplay:
         else:
             expected = "a GroupedBertClassifier or a LabelGrouper"
             groups = require(model, "label_groups_", expected)
-            Y = model._labels_.encode(Y, num_samples(Y), "Y")
+            Y = model._model_.labels.encode(Y, num_samples(Y), "Y").y
             names = name_labels(model.classes_, model)
         if Y.ndim == 1:
             raise ValueError(

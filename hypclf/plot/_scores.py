@@ -1,21 +1,23 @@
 """Precision, recall and threshold, label by label."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
 from sklearn.metrics import precision_recall_fscore_support
 
-from hypclf._inputs.cells import read_cells
+from hypclf._inputs.label_arrays import read_cells
 from hypclf._inputs.tables import check_column_names
-from hypclf._inputs.wrappers import unwrap
+from hypclf._labels.wrappers import name_labels, unwrap
 from hypclf._sklearn import num_samples
 
 from ._canvas import FAINT, INK, LITERAL, open_axes, settle
 from ._lettering import fitting_size, name_inches, shorten
-from ._sources import check_count, name_labels, read_classes
+from ._sources import check_count, read_classes
 
 
+@dataclass(eq=False, repr=False)
 class LabelScoreDisplay:
     """Each label's precision, recall and threshold, with the best F1 at the top.
 
@@ -55,20 +57,12 @@ class LabelScoreDisplay:
     (array([1. , 0.5]), array([0.5, 1. ]))
     """
 
-    def __init__(
-        self,
-        precision: np.ndarray,
-        recall: np.ndarray,
-        *,
-        support: np.ndarray,
-        display_labels: np.ndarray,
-        thresholds: np.ndarray | None = None,
-    ) -> None:
-        self.precision = precision
-        self.recall = recall
-        self.support = support
-        self.display_labels = display_labels
-        self.thresholds = thresholds
+    precision: np.ndarray
+    recall: np.ndarray
+    _: KW_ONLY
+    support: np.ndarray
+    display_labels: np.ndarray
+    thresholds: np.ndarray | None = None
 
     @classmethod
     def from_estimator(
@@ -100,9 +94,9 @@ class LabelScoreDisplay:
                 estimator.predict(X), len(true), "predict(X)", model
             )
             return cls.from_predictions(name_labels(true, model), predicted, ax=ax)
-        if hasattr(model, "_labels_"):  # One of ours, which checks the columns' order.
-            true = model._labels_.encode(y, len(true), "y")
-            names = model._labels_.names or names
+        if hasattr(model, "_model_"):  # One of ours, which checks the columns' order.
+            true = model._model_.labels.encode(y, len(true), "y").y
+            names = model._model_.labels.names or names
         return cls.from_predictions(
             true,
             estimator.predict(X),

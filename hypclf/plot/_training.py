@@ -1,11 +1,12 @@
 """Loss and score, epoch by epoch."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from hypclf._inputs.wrappers import unwrap
+from hypclf._labels.wrappers import unwrap
 
 from ._canvas import INK, open_axes
 from ._sources import require
@@ -19,6 +20,7 @@ _CURVES: dict[str, dict[str, Any]] = {
 MAX_DOTTED = 30
 
 
+@dataclass(eq=False, repr=False)
 class TrainingCurveDisplay:
     """The losses and the validation score of each epoch of a fit.
 
@@ -54,11 +56,9 @@ class TrainingCurveDisplay:
     ['train_loss']
     """
 
-    def __init__(
-        self, history: list[dict[str, Any]], *, best_epoch: int | None = None
-    ) -> None:
-        self.history = history
-        self.best_epoch = best_epoch
+    history: list[dict[str, Any]]
+    _: KW_ONLY
+    best_epoch: int | None = None
 
     @classmethod
     def from_estimator(cls, estimator: Any, *, ax: Axes | None = None) -> Self:

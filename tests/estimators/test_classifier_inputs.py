@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from skorch.callbacks import Callback
 from tiny_models import LABELS, make_texts, save_tiny_encoder
 
-from hypclf._estimators import fitted
+from hypclf._model import prediction
 from hypclf._nn.encoder import Encoder
 
 
@@ -97,7 +97,7 @@ def test_odd_texts_are_accepted(quick, texts, labels):
 def test_long_texts_give_one_warning_that_counts_them(
     quick, texts, labels, monkeypatch
 ):
-    monkeypatch.setattr(fitted, "_CHUNK_SIZE", 50)
+    monkeypatch.setattr(prediction, "TEXTS_PER_CHUNK", 50)
     X = ["so sad " * 1_500_000, *texts[2:], "very " * 200]
     for call in (lambda: quick.fit(X, labels), lambda: quick.predict(X)):
         with pytest.warns(UserWarning, match="2 of 96 texts .* 130 tokens") as caught:
@@ -110,7 +110,7 @@ def test_a_texts_probabilities_do_not_depend_on_its_batch(
 ):
     quick.fit(texts, labels)
     alone = np.vstack([quick.predict_proba([text]) for text in texts[:8]])
-    monkeypatch.setattr(fitted, "_CHUNK_SIZE", 7)
+    monkeypatch.setattr(prediction, "TEXTS_PER_CHUNK", 7)
     mixed = quick.predict_proba([*texts[:8], "so sad " * 60, *texts[:8]])
     np.testing.assert_allclose(mixed[:8], alone, atol=1e-5)
     np.testing.assert_allclose(mixed[9:], alone, atol=1e-5)

@@ -1,5 +1,6 @@
 """What the training parameters do, and how a fit lives and fails."""
 
+import copy
 import gc
 import random
 import sys
@@ -217,3 +218,43 @@ def test_threads_predict_at_once(classifier, texts, labels):
         answers = pool.map(lambda i: classifier.predict_proba(texts[i:]), range(48))
         for start, answer in enumerate(answers):
             np.testing.assert_allclose(answer, expected[start:], atol=1e-5)
+
+
+def test_assigning_a_fitted_attribute_takes_effect(
+    classifier, texts, labels, indicator
+):
+    before = classifier.set_params(max_epochs=1).fit(texts, labels).predict_proba(texts)
+    classifier.temperature_ /= 2
+    sharper = before**2 / (before**2).sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(classifier.predict_proba(texts), sharper, atol=1e-5)
+
+    classifier.fit(texts, indicator).threshold_ = np.zeros(5)
+    classifier.threshold_[4] = 1
+    for model in classifier, copy.deepcopy(classifier):
+        assert model.predict(texts).mean(axis=0).tolist() == [1, 1, 1, 1, 0]
+
+
+def test_a_fit_changes_nothing_until_it_ends(classifier, texts, labels, indicator):
+    class Look(Callback):
+        def on_train_end(self, net, **kwargs):
+            during.append(classifier.predict(texts))
+
+    during, expected = [], classifier.fit(texts, labels).predict(texts)
+    classifier.set_params(skorch_callbacks=[Look()]).fit(texts, indicator)
+    assert during[0].tolist() == expected.tolist()
+
+
+def test_thresholds_are_tuned_on_the_validation_rows(classifier, texts, indicator):
+    # In these rows "so" is always on, so the best threshold for it is a low one.
+    classifier.fit(texts, indicator, X_val=texts, y_val=indicator)
+    usual = classifier.predict(texts)[:, 4].mean()
+    classifier.fit(texts, indicator, X_val=texts, y_val=indicator.assign(so=1))
+    assert classifier.predict(texts)[:, 4].mean() > usual + 0.4
+    best = classifier.history_[-1]["valid_score"]
+    assert classifier.score(texts, indicator.assign(so=1)) == pytest.approx(best)
+
+
+def test_of_equal_epochs_the_later_is_kept(classifier, texts, labels):
+    classifier.set_params(early_stopping=True, scoring=lambda *_: 0.5, max_epochs=9)
+    classifier.set_params(n_iter_no_change=2).fit(texts, labels)
+    assert (len(classifier.history_), classifier.best_epoch_) == (3, 3)

@@ -6,9 +6,11 @@ from scipy.special import logsumexp
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import cross_val_predict
+from skorch.callbacks import Callback
 from tiny_models import LABELS
 
 from hypclf import HypEmoClassifier, LabelHierarchy, PoincareLabelEmbedder
+from hypclf._nn.losses import OneClass
 
 LOSSES = ["hierarchical", "hypemo", "euclidean", "cross_entropy"]
 
@@ -87,13 +89,17 @@ def test_auto_finds_the_classes_that_look_alike():
 
 
 def test_the_margins_follow_the_hierarchys_distances(clf, tree, texts, labels):
-    y = [{"cross": "cold"}.get(label, label) for label in labels]
-    clf.set_params(hierarchy=[*tree, ("glad", "x")], max_epochs=1).fit(texts, y)
-    classes = clf.classes_.tolist()
+    class NoteLosses(Callback):
+        def on_train_begin(self, net, **kwargs):
+            zeros = {"logits": torch.zeros(4, 4)}
+            losses.extend(net.criterion_(zeros, OneClass(torch.arange(4))))
+
+    losses, y = [], [{"cross": "cold"}.get(label, label) for label in labels]
+    clf.set_params(hierarchy=[*tree, ("glad", "x")], skorch_callbacks=[NoteLosses()])
+    classes = clf.set_params(max_epochs=1).fit(texts, y).classes_.tolist()
     steps = np.array(
         [[clf.hierarchy_.distance(a, b) for b in classes] for a in classes]
     )
-    losses = clf._margin_loss()({"logits": torch.zeros(4, 4)}, torch.arange(4))
     np.testing.assert_allclose(
         losses, logsumexp(3 * steps / steps.mean(), axis=1), 1e-5
     )

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from hypclf._inputs.groups import read_label_groups
-from hypclf._inputs.targets import read_targets
+from hypclf._inputs.label_space import read_targets
 
 NAMES = ["glad", "sad", "proud"]
 SINGLE, _ = read_targets([0, 1, 2], NAMES, 3)
@@ -67,5 +67,5 @@ def test_the_paper_s_groups_cover_valueeval(data_dir):
     groups = read_label_groups("valueeval", space)
     assert np.bincount(groups).tolist() == [4] * 5
     # The paper reports 2.54 groups an argument.
-    by_group = targets @ np.eye(5)[groups] > 0
+    by_group = targets.y @ np.eye(5)[groups] > 0
     assert by_group.sum(axis=1).mean() == pytest.approx(2.54, abs=0.01)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from hypclf._inputs.texts import Texts, check_same_columns, check_texts
+from hypclf._inputs.texts import Columns, read_texts
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -15,53 +15,54 @@ TEXTS = ["so glad", "", "déjà vu 😀", "שלום", "悲しい", "nan", "42"]
 
 
 def test_every_container_gives_the_same_texts(as_column):
-    texts = check_texts(as_column(TEXTS))
-    assert (texts.first, texts.second, texts.n_columns) == (TEXTS, None, 1)
-    assert len(texts) == len(TEXTS)
-    assert {type(text) for text in texts.first} == {str}
+    texts, columns = read_texts(as_column(TEXTS))
+    assert (texts, columns.count) == (TEXTS, 1)
+    assert {type(text) for text in texts} == {str}
 
 
 def test_later_columns_are_joined_into_the_second_segment(as_table):
     table = as_table({"P": ["a ", "d"], "S": [" b", " "], "C": ["c\n", "f"]})
-    assert check_texts(table) == Texts(["a", "d"], ["b c", "f"], ("P", "S", "C"), 3)
+    texts, columns = read_texts(table)
+    assert texts == [("a", "b c"), ("d", "f")]
+    assert (columns.count, columns.names.tolist()) == (3, ["P", "S", "C"])
 
 
 @pytest.mark.parametrize("container", [list, np.array, pd.DataFrame])
 def test_pairs_need_no_column_names(container):
     pairs = container([("a", "b"), ("c", "")])
-    assert check_texts(pairs) == Texts(["a", "c"], ["b", ""], None, 2)
+    assert read_texts(pairs) == ([("a", "b"), ("c", "")], Columns(2))
 
 
 def test_half_an_emoji_is_replaced_and_two_halves_are_joined():
-    texts = check_texts(["cut \ud83d", "\ud83d\ude00"])
-    assert texts.first == ["cut \ufffd", "😀"]
+    texts, _ = read_texts(["cut \ud83d", "\ud83d\ude00"])
+    assert texts == ["cut \ufffd", "😀"]
 
 
 @given(st.lists(st.text(st.characters(categories=["Cs", "L", "Z", "Cc"])), min_size=1))
 def test_any_string_comes_out_as_stripped_utf8(strings):
-    for text in check_texts(strings).first:
+    for text in read_texts(strings)[0]:
         assert text.encode().decode() == text.strip()
 
 
 @pytest.mark.parametrize("cell", [None, np.nan, pd.NA, 3, 2.5, b"bytes", ["a", "b"]])
 def test_anything_but_a_string_is_refused_by_row(cell):
     with pytest.raises(ValueError, match=r"X_val should hold only strings.* in row 1 "):
-        check_texts(["fine", cell, "fine"], name="X_val")
+        read_texts(["fine", cell, "fine"], name="X_val")
 
 
 def test_a_missing_text_is_refused_in_every_container(as_column):
     with pytest.raises(ValueError, match="in row 1"):
-        check_texts(as_column(["fine", None, "fine"]))
+        read_texts(as_column(["fine", None, "fine"]))
 
 
 def test_a_bad_cell_is_refused_by_column(as_table):
     with pytest.raises(ValueError, match=r"Column 'id' of X .* 7 in row 0"):
-        check_texts(as_table({"text": ["a", "b"], "id": [7, 8]}))
+        read_texts(as_table({"text": ["a", "b"], "id": [7, 8]}))
 
 
 def test_only_the_first_bad_rows_are_listed():
     with pytest.raises(ValueError, match=r"None in row 4 and 995 more"):
-        check_texts([None] * 1000)
+        read_texts([None] * 1000)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +77,7 @@ def test_only_the_first_bad_rows_are_listed():
 )
 def test_a_numeric_matrix_points_to_precomputed(matrix):
     with pytest.raises(ValueError, match='encoder="precomputed"'):
-        check_texts(matrix)
+        read_texts(matrix)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +94,7 @@ def test_a_numeric_matrix_points_to_precomputed(matrix):
 )
 def test_what_is_not_a_column_or_a_table_is_refused(X, error, message):
     with pytest.raises(error, match=message):
-        check_texts(X)
+        read_texts(X)
 
 
 @pytest.mark.parametrize(
@@ -102,24 +103,25 @@ def test_what_is_not_a_column_or_a_table_is_refused(X, error, message):
         (["S", "P"], "same order as they were in fit: expected 'P', 'S'; got 'S', 'P'"),
         (["P", "s"], "Unseen at fit time: 's'.*now missing: 'S'"),
         (["P"], "now missing: 'S'"),
-        ([0], r"1 text column\(s\), but fit was given 2: \['P', 'S'\]"),
+        ([0], r"1 column\(s\), but fit was given 2: \['P', 'S'\]"),
     ],
 )
 def test_other_columns_are_refused_by_name(columns, message):
-    texts = check_texts(pd.DataFrame("a", index=[0], columns=columns))
+    _, found = read_texts(pd.DataFrame("a", index=[0], columns=columns))
     with pytest.raises(ValueError, match=message):
-        check_same_columns(texts, np.array(["P", "S"], dtype=object), 2)
+        Columns(2, np.array(["P", "S"])).check(found, "X")
 
 
 def test_a_list_and_a_one_column_table_stand_in_for_each_other(recwarn):
-    check_same_columns(check_texts(["a"]), ["text"], 1)
-    check_same_columns(check_texts(pd.DataFrame({"text": ["a"]})), None, 1)
+    _, named = read_texts(pd.DataFrame({"text": ["a"]}))
+    named.check(Columns(1), "X")
+    Columns(1).check(named, "X")
     assert not recwarn
 
 
 def test_pairs_that_lost_their_names_give_a_warning():
     with pytest.warns(UserWarning, match=r"taken to be \['P', 'S'\]"):
-        check_same_columns(check_texts([("a", "b")]), ["P", "S"], 2)
+        Columns(2, np.array(["P", "S"])).check(read_texts([("a", "b")])[1], "X")
 
 
 @pytest.mark.parametrize(
@@ -132,4 +134,4 @@ def test_pairs_that_lost_their_names_give_a_warning():
 )
 def test_a_spreadsheet_gives_the_clean_texts(sheet):
     table = pd.read_csv(io.StringIO(sheet, newline=""))
-    assert check_texts(table).first == ["two\nlines", "plain"]
+    assert read_texts(table)[0] == ["two\nlines", "plain"]

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.class_weight import compute_class_weight
 
-from hypclf._inputs.targets import read_targets
+from hypclf._inputs.label_space import read_targets
 from hypclf._inputs.weights import training_weights
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -13,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hypclf import LabelHierarchy
-from hypclf._labels import drawing, graph
+from hypclf._labels import graph
+from hypclf._labels.hierarchy import MAX_NODES_DRAWN
 from hypclf._labels.lookup import ancestor_matrix, locate, top_branches
 
 CSV = "root,warm\nroot,cold\nwarm,glad\nwarm,proud\ncold,sad\ncold,cross\n"
@@ -230,7 +231,7 @@ def test_notebook_display_is_escaped_and_bounded():
     page = LabelHierarchy({"<script>": range(5000)})._repr_html_()
     assert "&lt;script&gt; (+4,501)" in page
     assert "<script>" not in page
-    assert page.count("\n") == drawing.MAX_NODES_DRAWN
+    assert page.count("\n") == MAX_NODES_DRAWN
 
 
 def test_depth_is_not_bound_by_the_recursion_limit():

@@ -40,8 +40,6 @@ def test_inner_names_never_take_a_class_name():
     ("names", "vectors", "message"),
     [
         (["a", "b "], np.eye(2), "spaces"),
-        (["a", "b"], np.eye(3), "3 vectors for 2"),
-        (["a", "b"], np.full((2, 2), np.nan), "NaN"),
         (range(MAX_CLASSES + 1), np.eye(2), "at most 10,000"),
     ],
 )

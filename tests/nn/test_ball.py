@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from hypclf._nn.ball import distance, expmap0, logmap0, midpoint, pairwise_distance
+from hypclf._nn.ball import distance, expmap0, midpoint, pairwise_distance
 
 with warnings.catch_warnings(action="ignore"):
     import geoopt
@@ -57,17 +57,15 @@ def test_mobius_translation_keeps_distances(x):
 
 
 @given(tangents())
-def test_expmap_travels_twice_the_norm_and_logmap_undoes_it(v):
+def test_expmap_travels_twice_the_norm(v):
     x = expmap0(v)
     assert_close(distance(x, torch.zeros_like(x)), 2 * v.norm(dim=1))
-    assert_close(logmap0(x), v)
 
 
 @given(tangents())
 def test_agrees_with_geoopt(v):
     x = expmap0(v)
     assert_close(x, BALL.expmap0(v))
-    assert_close(logmap0(x), BALL.logmap0(x))
     assert_close(distance(x[:3], x[3:]), BALL.dist(x[:3], x[3:]))
 
 
@@ -90,7 +88,7 @@ def test_gradients_match_finite_differences(function):
 def test_coincident_points_have_finite_gradients(function, scale, dtype):
     v = torch.full((2, 100), scale, dtype=dtype, requires_grad=True)
     x = expmap0(v)
-    total = function(x, x).sum() + logmap0(x).sum()
+    total = function(x, x).sum()
     total.backward()
     assert (x.norm(dim=1) < 1).all()
     assert total.isfinite()
@@ -105,7 +103,7 @@ def test_expmap_is_the_identity_near_the_origin(dtype):
 
 def test_never_reads_a_value():
     x = expmap0(torch.empty(4, 3, device="meta"))  # a meta tensor has none to read
-    assert distance(x, logmap0(x)).shape == (4,)
+    assert distance(x, x / 2).shape == (4,)
     assert pairwise_distance(x, x[:2]).shape == (4, 2)
 
 

@@ -1,16 +1,15 @@
 import contextlib
 import copy
 
-import numpy as np
 import pytest
 import torch
 import transformers
 from tiny_models import make_texts, save_tiny_encoder
 
 from hypclf._nn import layers
+from hypclf._nn.devices import to_device
 from hypclf._nn.encoder import PACKED_MODELS, Encoder
 from hypclf._nn.packing import split_into_blocks
-from hypclf._training.batches import to_device
 
 PACKED = ["bert", "roberta", "xlm-roberta", "distilbert", "electra", "modernbert"]
 PLAIN = ["mpnet", "albert", "deberta-v2"]
@@ -31,8 +30,8 @@ def load(folder, pooling="mean"):
 
 def batch_of(encoder, texts, **options):
     table = encoder.tokenizer(texts)
-    order = np.argsort(-table.lengths, kind="stable")
-    return table.take(order, **options), [texts[row] for row in order]
+    order = table.longest_first()
+    return table[order].pack(**options), [texts[row] for row in order]
 
 
 def one_text_at_a_time(folder, texts, pooling):
@@ -130,7 +129,7 @@ def test_the_flash_path_reads_no_value_from_a_tensor(tmp_path, monkeypatch, mode
         vectors = on_meta(to_device(batch, torch.device("meta")))
     vectors.sum().backward()
     assert vectors.shape == (len(TEXTS), 16)
-    assert on_meta.model.get_input_embeddings().rows.grad is not None
+    assert on_meta.model.get_input_embeddings().weight.grad is not None
 
 
 def test_filler_changes_no_text(tiny_encoder):
@@ -196,6 +195,7 @@ def test_training_the_active_rows_equals_training_the_table(tiny_encoder):
     with active.training_on(batch.ids):
         train(active)
         torch.testing.assert_close(active(unseen), whole(unseen))
+        torch.testing.assert_close(active.state_dict(), whole.state_dict())
     torch.testing.assert_close(active.state_dict(), whole.state_dict())
 
 

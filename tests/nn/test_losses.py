@@ -10,7 +10,9 @@ from hypclf._nn.losses import (
     CrossEntropy,
     DistanceWeightedLoss,
     GroupedLoss,
-    HierarchicalLoss,
+    MarginLoss,
+    OneClass,
+    SeveralLabels,
 )
 
 ONES = torch.ones(3)
@@ -19,7 +21,8 @@ LOGITS = torch.tensor([[1.0, 2.0, 5.0]]).log()
 LABEL_POINTS = torch.tensor([[0.0, 0.0], [-0.5, 0.0], [0.8, 0.0]])
 # Along a diameter, x is ln((1 + x) / (1 - x)) from the origin, so 0.5 is ln 3 from it.
 OUTPUTS = {"logits": LOGITS, "points": torch.tensor([[0.5, 0.0]])}
-SECOND, FIRST_TWO = torch.tensor([1]), torch.tensor([[1.0, 1.0, 0.0]])
+SECOND = OneClass(torch.tensor([1]))
+FIRST_TWO = SeveralLabels(torch.tensor([[1.0, 1.0, 0.0]]))
 BINARY = (math.log(2) + math.log(3 / 2) + math.log(6)) / 3
 
 
@@ -43,7 +46,7 @@ def test_eq_7_weights_by_the_distance_to_the_label(hyperbolic, to_first, to_seco
     for targets, expected in [
         (SECOND, to_second * math.log(4)),
         (FIRST_TWO, (to_first + to_second) / 2 * BINARY),
-        (torch.zeros(1, 3), no_label),
+        (SeveralLabels(torch.zeros(1, 3)), no_label),
     ]:
         assert loss(OUTPUTS, targets).item() == pytest.approx(expected, rel=1e-5)
 
@@ -58,8 +61,7 @@ def test_eq_7_pulls_the_text_toward_its_label():
 
 def test_margins_multiply_each_wrong_labels_odds():
     # The second label is 2 nodes from its sibling, and 3 from the root's other child.
-    shared = torch.tensor([[1.0, 1.0], [1.0, 1.0], [1.0, 0.0]])
-    loss = HierarchicalLoss(torch.tensor([3.0, 3.0, 2.0]), shared, math.log(2))
+    loss = MarginLoss(torch.tensor([[1, 2, 3], [1, 2, 4], [1, 5, 0]]), math.log(2))
     expected = math.log((1 * 2**2 + 2 + 5 * 2**3) / 2)
     assert loss(OUTPUTS, SECOND).item() == pytest.approx(expected)
 
@@ -77,7 +79,7 @@ def test_boosted_positives_leave_the_best_probability_true():
     logits = torch.tensor([[0.25]]).log().requires_grad_()  # one row in five
     loss = GroupedLoss(torch.ones(1), torch.tensor([0]), 0, boosts=torch.tensor([3.0]))
     outputs = {"logits": logits.expand(5, 1), "group_logits": torch.zeros(5, 1)}
-    rows = loss(outputs, torch.eye(5, 1))
+    rows = loss(outputs, SeveralLabels(torch.eye(5, 1)))
     rows.sum().backward()
     assert rows[0].item() == pytest.approx(3 * math.log(7 / 3))
     assert logits.grad.item() == pytest.approx(0, abs=1e-6)

@@ -12,7 +12,7 @@ from skorch.callbacks import Callback
 from tiny_models import LABELS, make_texts, save_tiny_encoder
 
 from hypclf import GroupedBertClassifier, HypEmoClassifier
-from hypclf._training import net
+from hypclf._training.cuda_graphs import CudaGraphs
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -56,7 +56,9 @@ def test_graphs_train_the_model_that_plain_passes_do(tmp_path, monkeypatch, mode
     graphed = clf.fit(X, y).predict_proba(X)
     assert len(replays) > 30
 
-    monkeypatch.setattr(net, "GraphedPass", lambda run_pass, device: run_pass)
+    monkeypatch.setattr(
+        CudaGraphs, "replay", lambda self, run_pass, part: run_pass(part)
+    )
     np.testing.assert_allclose(graphed, clf.fit(X, y).predict_proba(X), atol=0.02)
 
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from hypclf._training import progress
+from hypclf._training import callbacks as progress
 
 
 class Terminal(io.StringIO):

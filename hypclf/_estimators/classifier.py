@@ -1,0 +1,430 @@
+"""What both text classifiers share: ``fit``, and the methods that predict."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    clone,
+)
+from sklearn.callback import CallbackSupportMixin
+from sklearn.metrics import accuracy_score, get_scorer
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hypclf._inputs.label_space import LabelSpace
+from hypclf._inputs.texts import read_texts
+from hypclf._model import schema
+from hypclf._model.decision import DecisionRule
+from hypclf._model.model import Model
+from hypclf._model.prediction import Runtime, infer
+from hypclf._nn.devices import (
+    device_or_cpu,
+    explain_out_of_memory,
+    resolve_device,
+    resolve_precision,
+    seeded,
+)
+from hypclf._nn.encoder import Encoder
+from hypclf._nn.heads import Head
+from hypclf._nn.network import Network
+from hypclf._parameters import TextParameters
+from hypclf._saving.format import Fields
+from hypclf._saving.state import PlainStateMixin
+from hypclf._sklearn import fit_context
+
+if TYPE_CHECKING:
+    from hypclf._training.data import Data
+    from hypclf._training.prototypes import Prototypes
+
+# A loaded model moves to its device on first use, which threads must not do together.
+_MOVE_LOCK = threading.Lock()
+
+# A head, its loss, and the fields of `Model` that say how the labels are related.
+Method = tuple[Head, torch.nn.Module, dict[str, Any]]
+
+
+class ModelAttribute:
+    """A public fitted attribute: the field at a dotted path in ``_model_``.
+
+    The attribute is absent before ``fit``, and where the field is None.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, estimator: Any, owner: type) -> Any:
+        if estimator is None:
+            return self
+        model = getattr(estimator, "_model_", None)
+        if model is None or (value := attrgetter(self.path)(model)) is None:
+            raise AttributeError(
+                f"{owner.__name__!r} object has no attribute {self.name!r}"
+            )
+        return value
+
+    def __set__(self, estimator: Any, value: Any) -> None:
+        # Before ``fit`` there is nothing to change, and ``fit`` would overwrite it.
+        if hasattr(estimator, "_model_"):
+            estimator._model_ = _replaced(estimator._model_, self.path, value)
+
+
+def _replaced(whole: Any, path: str, value: Any) -> Any:
+    name, _, rest = path.partition(".")
+    part = _replaced(getattr(whole, name), rest, value) if rest else value
+    return replace(whole, **{name: part})
+
+
+class TextClassifier(
+    CallbackSupportMixin,
+    PlainStateMixin,
+    TextParameters,
+    ClassNamePrefixFeaturesOutMixin,
+    ClassifierMixin,
+    TransformerMixin,
+    BaseEstimator,
+    metaclass=ABCMeta,
+):
+    """A text classifier, less its label structure, its head and its loss."""
+
+    # The parameter that holds another estimator, and the class that None stands for.
+    _nested: ClassVar[tuple[str, type]]
+    _model_: Model
+    _fitted_attributes = ("_model_",)
+
+    classes_ = ModelAttribute("rule.labels.classes")
+    threshold_ = ModelAttribute("rule.thresholds")
+    temperature_ = ModelAttribute("rule.temperature")
+    history_ = ModelAttribute("history")
+    best_epoch_ = ModelAttribute("best_epoch")
+    module_ = ModelAttribute("network")
+    n_features_in_ = ModelAttribute("columns.count")
+    feature_names_in_ = ModelAttribute("columns.names")
+
+    @abstractmethod
+    def _read_structure(self, data: Data) -> Any:
+        """Check the hierarchy or groups against the labels, before anything loads."""
+
+    @abstractmethod
+    def _build_method(
+        self, data: Data, structure: Any, prototypes: Prototypes, **head: Any
+    ) -> Method:
+        """Fit the label structure, and build the head and the loss that use it."""
+
+    @fit_context(prefer_skip_nested_validation=False)
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Train the classifier. If this fails, the classifier stays as it was.
+
+        Parameters
+        ----------
+        X : sequence of str, table of str, or numeric matrix
+            The texts. Of a table, the first column is the first segment of a pair, and
+            the others, joined by a space, are the second. With
+            ``encoder="precomputed"``, the features.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            One class a row, or a 0/1 matrix with a column for each label.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+        X_val : same form as X, default=None
+            Validation rows, used in place of a split of X.
+        y_val : same form as y, default=None
+            Their labels.
+        groups : array-like of shape (n_samples,), default=None
+            Rows with the same value stay on one side of the validation split.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        # Imported here, so that a process that only predicts never loads skorch.
+        from hypclf._training import checkpoints
+        from hypclf._training.callbacks import EpochTasks
+        from hypclf._training.data import read_data
+        from hypclf._training.plan import make_plan
+        from hypclf._training.prototypes import Prototypes
+        from hypclf._training.train import train_model
+
+        data = read_data(self, X, y, sample_weight, X_val, y_val, groups)
+        stem = checkpoints.checkpoint_stem(self, data)
+        rng = checkpoints.random_numbers(self.random_state, stem)
+        data = data.split(self, rng)
+        rule, structure = self._first_rule(data), self._read_structure(data)
+        device, seed = self._training_device(), int(rng.randint(2**31))
+
+        with explain_out_of_memory(), seeded(seed, device):
+            encoder, fingerprint = self._load_encoder(device)
+            runtime = self._runtime(device, fingerprint)
+            train, valid = data.examples(encoder, runtime, self)
+            network, loss, relations = self._build_network(
+                data, structure, Prototypes(train, data.phrases, encoder, runtime, rng)
+            )
+            model = Model(data.columns, network, rule, fingerprint, **relations)
+            plan = make_plan(self, network, len(train), device, seed)
+            observers = [EpochTasks(self, model, plan, X, y)]
+            path = stem and checkpoints.checkpoint_path(stem, encoder, plan)
+            self._model_ = train_model(model, loss, plan, train, valid, observers, path)
+        return self
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, even those of an ``embedder`` or ``grouper`` that is None.
+
+        Parameters
+        ----------
+        **params
+            The new values.
+
+        Returns
+        -------
+        self
+            The classifier.
+        """
+        name, default = self._nested
+        is_none = params.get(name, getattr(self, name)) is None
+        if is_none and any(key.startswith(f"{name}__") for key in params):
+            params[name] = default()
+        return super().set_params(**params)
+
+    def _nested_clone(self, rng: np.random.RandomState) -> Any:
+        """Clone the nested estimator, and seed it from ``rng`` unless it has a seed."""
+        name, default = self._nested
+        part, seed = clone(getattr(self, name) or default()), int(rng.randint(2**31))
+        return part.set_params(random_state=seed) if part.random_state is None else part
+
+    def _first_rule(self, data: Data) -> DecisionRule:
+        """Check the threshold and the scoring, and return a rule yet to be tuned."""
+        from hypclf._training.calibration import first_thresholds
+
+        if self.scoring != "loss":
+            get_scorer(self.scoring)
+        labels, targets = data.labels, data.targets[data.train]
+        thresholds = first_thresholds(self.threshold, labels, targets)
+        return DecisionRule(labels, self._default_temperature(labels), thresholds)
+
+    def _default_temperature(self, labels: LabelSpace) -> float:
+        """Return the divisor of the logits, for want of rows to calibrate on."""
+        return 1.0
+
+    def _require_phrases(self, data: Data, purpose: str) -> None:
+        """Refuse a setting that embeds the labels' words, where that cannot be done."""
+        if self._precomputed:
+            raise ValueError(
+                f"{purpose} embeds the labels' names, which encoder='precomputed' "
+                "cannot do. Choose another setting, or a text encoder."
+            )
+        if data.phrases is None:
+            data.labels.require_names(purpose)
+
+    def _training_device(self) -> torch.device:
+        device = resolve_device(str(self.device))
+        for precision in (self.precision, self.inference_precision):
+            resolve_precision(precision, device)
+        return device
+
+    def _load_encoder(self, device: torch.device) -> tuple[Encoder | None, str | None]:
+        """Return the encoder, and the name of its cache if it is to have one."""
+        if self._precomputed:
+            return None, None
+        encoder = Encoder.from_pretrained(
+            str(self.encoder), pooling=self.pooling, max_length=int(self.max_length)
+        )
+        if self.n_trainable_layers is not None:
+            encoder.train_only_top(self.n_trainable_layers)
+        fingerprint = None
+        if self.n_trainable_layers == 0 and (root := self._cache_root()):
+            fingerprint = schema.fingerprint(encoder)
+            (root / fingerprint).mkdir(parents=True, exist_ok=True)
+        return encoder.to(device), fingerprint
+
+    def _build_network(
+        self, data: Data, structure: Any, prototypes: Prototypes
+    ) -> tuple[Network, torch.nn.Module, dict[str, Any]]:
+        encoder, started = prototypes.encoder, self.head_init == "prototypes"
+        head, loss, relations = self._build_method(
+            data,
+            structure,
+            prototypes,
+            n_features=encoder.width if encoder else data.columns.count,
+            n_labels=len(data.labels.classes),
+            dropout=float(self.dropout),
+            scaling=prototypes.scaling if started else "none",
+        )
+        if started:
+            prototypes.start(head)
+        return Network(encoder, head), loss, relations
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the class of each text, or all its labels.
+
+        Parameters
+        ----------
+        X : sequence of str, table of str, or numeric matrix
+            The texts, in the form that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+            Values of `classes_`, or for multi-label y a 0/1 matrix.
+        """
+        return self._from_logits(X, DecisionRule.predict)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict the probability of each label.
+
+        Parameters
+        ----------
+        X : sequence of str, table of str, or numeric matrix
+            The texts, in the form that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_labels)
+            In the order of `classes_`. Rows sum to 1, except for multi-label y.
+        """
+        return self._from_logits(X, DecisionRule.predict_proba)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Score each label on the scale of log-odds.
+
+        Parameters
+        ----------
+        X : sequence of str, table of str, or numeric matrix
+            The texts, in the form that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_labels), or (n_samples,) for two classes
+            For multi-label y, a score is above 0 just where `predict` gives 1.
+        """
+        return self._from_logits(X, DecisionRule.decision_function)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Embed each text with the fitted encoder.
+
+        Parameters
+        ----------
+        X : sequence of str, table of str, or numeric matrix
+            The texts, in the form that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The vectors that the head sees. Precomputed features come back dense.
+        """
+        return np.concatenate(list(self._infer(X, "vectors")))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy, or for multi-label y the macro F1.
+
+        Parameters
+        ----------
+        X : sequence of str, table of str, or numeric matrix
+            The texts, in the form that `fit` was given.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            The true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        float
+            The score, from 0 to 1.
+        """
+        rule = self._model.rule
+        predicted = rule.decide(self._infer(X, "logits"))
+        if not rule.labels.multilabel:  # A fold's y may hold classes that are new.
+            answers = rule.classes_[predicted.y]
+            return accuracy_score(y, answers, sample_weight=sample_weight)
+        truth = rule.labels.encode(y, len(predicted), "y")
+        return truth.score(predicted, sample_weight)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        tags.target_tags.multi_output = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        tags.input_tags.sparse = tags.input_tags.two_d_array = self._precomputed
+        tags.input_tags.string = tags.input_tags.one_d_array = not self._precomputed
+        return tags
+
+    @property
+    def label_names_(self) -> np.ndarray | None:
+        """The name of each class, where y or ``label_names`` gave them."""
+        names = self._model_.labels.names
+        return None if names is None else np.array(names, dtype=object)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._model_.network.head.center)
+
+    @property
+    def _model(self) -> Model:
+        check_is_fitted(self)
+        return self._model_
+
+    def _fitted_fields(self) -> Fields:
+        return schema.to_fields(self._model_)
+
+    def _restore_fitted(self, fields: Fields) -> None:
+        self._model_ = schema.from_fields(fields)
+
+    def _from_logits(
+        self, X: Any, finish: Callable[[DecisionRule, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        rule = self._model.rule
+        return np.concatenate([finish(rule, x) for x in self._infer(X, "logits")])
+
+    def _infer(self, X: Any, output: str) -> Iterator[np.ndarray]:
+        """Check X, and yield one of the network's outputs a chunk at a time."""
+        model = self._model
+        if model.network.encoder is None:
+            inputs = validate_data(
+                self, X, reset=False, accept_sparse="csr", dtype=np.float32
+            )
+        else:
+            inputs, columns = read_texts(X)
+            model.columns.check(columns, "X")
+        runtime = self._runtime(device_or_cpu(str(self.device)), model.fingerprint)
+        with _MOVE_LOCK:
+            if model.network.head.center.device != runtime.device:
+                model.network.to(runtime.device)
+        for outputs in infer(model.network, inputs, runtime):
+            yield outputs[output].cpu().numpy()
+
+    def _runtime(self, device: torch.device, fingerprint: str | None) -> Runtime:
+        """Say how the encoder predicts, with any cache that ``fit`` made."""
+        precision = self.inference_precision
+        if precision == "float16" and device.type == "cpu":  # Its GPU is absent.
+            precision = "float32"
+        dtype = resolve_precision(precision, device)
+        root, cache = self._cache_root(), None
+        if root and fingerprint and (root / fingerprint).is_dir():
+            cache = root / fingerprint / str(dtype)
+            cache.mkdir(exist_ok=True)
+        return Runtime(device, dtype, cache)

@@ -1,0 +1,59 @@
+"""From logits to probabilities and labels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, logit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from hypclf._inputs.label_space import LabelSpace
+from hypclf._inputs.targets import ClassTargets, MultiLabelTargets, Targets
+
+# Keeps the logit of a threshold of 0 or 1 finite, and far beyond any that a head gives.
+_MAX_LOGIT = 1e4
+
+
+@dataclass(eq=False, repr=False)
+class DecisionRule(ClassifierMixin, BaseEstimator):
+    """The last stage of a model. It is itself a classifier, whose X is logits.
+
+    So a scikit-learn scorer can rate an epoch without running the encoder again.
+    """
+
+    labels: LabelSpace
+    temperature: float = 1.0
+    thresholds: np.ndarray | None = None  # for multi-label y
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes, as scorers expect them."""
+        return self.labels.classes
+
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        """Return the logits: less the thresholds', or of one class over the other."""
+        if self.labels.multilabel:
+            cutoffs = logit(self.thresholds).clip(-_MAX_LOGIT, _MAX_LOGIT)
+            return X - cutoffs.astype(X.dtype)
+        scores = X / self.temperature
+        return scores[:, 1] - scores[:, 0] if X.shape[1] == 2 else scores
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        """Return each label's probability."""
+        scores = X / self.temperature
+        return expit(scores) if self.labels.multilabel else softmax(scores, axis=1)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        """Return the likeliest class, or the labels above their thresholds."""
+        if self.labels.multilabel:
+            return (self.decision_function(X) > 0).astype(np.int64)
+        return self.classes_[X.argmax(axis=1)]
+
+    def decide(self, chunks: Iterable[np.ndarray]) -> Targets:
+        """Return the predictions for chunks of logits, as targets to be scored."""
+        if self.labels.multilabel:
+            flags = [sparse.csr_array(self.predict(X), dtype=np.uint8) for X in chunks]
+            return MultiLabelTargets(sparse.vstack(flags, format="csr"))
+        codes = np.concatenate([X.argmax(axis=1) for X in chunks])
+        return ClassTargets(codes, len(self.classes_))

@@ -1,0 +1,49 @@
+"""All that a fitted classifier is."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from hypclf._inputs.label_space import LabelSpace
+from hypclf._inputs.texts import Columns
+from hypclf._labels.hierarchy import LabelHierarchy
+from hypclf._nn.network import Network
+
+from .decision import DecisionRule
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A fitted classifier.
+
+    Attributes
+    ----------
+    columns : Columns
+        The layout of the X that it takes.
+    network : Network
+        The tokenizer, the encoder and the head.
+    rule : DecisionRule
+        The labels, and how logits become answers.
+    fingerprint : str or None
+        The name under which a frozen encoder's vectors are cached.
+    hierarchy, embedder, label_groups
+        How the labels are related, where the method has such a thing.
+    history : list of dict
+        A row for each epoch of training.
+    best_epoch : int
+        The epoch that the weights are from.
+    """
+
+    columns: Columns
+    network: Network
+    rule: DecisionRule
+    fingerprint: str | None = None
+    hierarchy: LabelHierarchy | None = None
+    embedder: Any = None
+    label_groups: list[list[Any]] | None = None
+    history: list[dict[str, Any]] = field(default_factory=list)
+    best_epoch: int = 0
+
+    @property
+    def labels(self) -> LabelSpace:
+        """The classes and their names."""
+        return self.rule.labels

@@ -1,0 +1,217 @@
+"""The parameters that both text classifiers take."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, ClassVar
+
+import joblib
+import numpy as np
+import torch
+
+from hypclf._sklearn import Interval, RealNotInt, StrOptions
+
+PARAMETERS_DOC = """\
+    encoder : str or path-like, default="sentence-transformers/all-MiniLM-L6-v2"
+        A Hugging Face Hub name or a local folder, for any encoder that ``AutoModel``
+        loads. With ``"precomputed"``, X is a numeric matrix, dense or sparse.
+    max_epochs : int or "auto", default="auto"
+        The passes over the training rows. ``"auto"`` is 4 up to 10,000 rows, 3 up to
+        100,000 and then 2, or as many as 30 where that would be too few steps.
+    batch_size : int, default=32
+        The rows in each step.
+    micro_batch_size : int, default=None
+        The rows that go through the encoder at once, with their gradients added up.
+        It saves memory and leaves the batch as it is. None is ``batch_size``.
+    learning_rate : float or "auto", default="auto"
+        The peak rate of the encoder, or of the head where the encoder is not
+        trained. ``"auto"`` is lower for a larger encoder.
+    head_learning_rate : float, "auto" or None, default="auto"
+        The peak rate of the head, while the encoder is trained. None is
+        ``learning_rate``.
+    weight_decay : float, default=0.01
+        AdamW's decay, for all weights but biases, norms and embeddings.
+    warmup_fraction : float, default=0.1
+        The share of the steps over which the rates rise from 0.
+    lr_schedule : {"linear", "cosine", "constant"}, default="linear"
+        How the rates fall to 0 after the warm-up, if they do.
+    max_length : int, default=256
+        The tokens kept of each text or pair, within the encoder's own limit.
+    pooling : {"mean", "cls"}, default="mean"
+        A text's vector is the mean over its tokens, or the first token's.
+    dropout : float, default=0.1
+        The dropout between the encoder and the head.
+    head_init : {"prototypes", "random"}, default="prototypes"
+        With ``"prototypes"``, the features are standardised, and each label's weights
+        start from its texts and its name or description.
+    n_trainable_layers : int, default=None
+        None trains the whole encoder, and k its top k layers. With 0 it is frozen, and
+        each distinct text is encoded once.
+    class_weight : "balanced" or mapping, default=None
+        The weight of each class's rows, or of each label's positive cases.
+    early_stopping : bool or "auto", default="auto"
+        Whether to keep the best epoch, and to stop when none is better for a while.
+        ``"auto"`` holds rows out of more than 10,000, and stops early where there are
+        at least 1,000 validation rows.
+    validation_fraction : float, int or None, default=0.1
+        The share or number of rows held out, where early stopping or threshold tuning
+        needs them and ``X_val`` is not given. None holds out no row, and does neither.
+    n_iter_no_change : int, default=3
+        The epochs without a better score after which training stops.
+    scoring : str, callable or None, default=None
+        The validation score: None for that of `score`, ``"loss"``, or any scorer. A
+        scorer is called with a stand-in classifier whose X is the rows' logits.
+    tol : float, default=1e-4
+        The gain in score that counts as better.
+    threshold : float, array-like, mapping or "auto", default="auto"
+        For multi-label y, the probability above which a label is predicted: one for
+        all, or one a label. ``"auto"`` tunes them for macro F1 on the validation rows.
+    label_names : sequence or mapping, default=None
+        The names of the integer codes or columns 0..K-1, or a mapping from any codes
+        to their names.
+    label_descriptions : mapping, default=None
+        A phrase that describes each label, which is embedded in place of its name.
+    device : str, default="auto"
+        A torch device name. ``"auto"`` is a CUDA GPU where there is one. A fitted
+        model whose device is absent runs on the CPU.
+    precision : {"auto", "float32", "bfloat16", "float16"}, default="auto"
+        The type of the encoder's products in training. ``"auto"`` is the fastest that
+        the hardware does natively. ``"float16"`` needs a GPU.
+    inference_precision : {"auto", "float32", "bfloat16", "float16"}, default="float32"
+        The same for prediction, and for a frozen encoder. In float32 a text's
+        probabilities depend on neither its batch nor the machine.
+    memory : str, path-like or joblib.Memory, default=None
+        Where a frozen encoder's vectors are cached, for all folds and candidates.
+    checkpoint_dir : str or path-like, default=None
+        Where a fit saves its progress, and resumes from if it is run again with the
+        same data and parameters.
+    skorch_callbacks : list, default=None
+        More skorch callbacks, copied for each fit.
+    verbose : int, default=1
+        0 is silent, 1 shows a progress bar in a terminal or notebook, and 2 also
+        prints a line for each epoch.
+    random_state : int, RandomState or None, default=None
+        Fixes the split, the order of the rows, the initial weights and the dropout."""
+
+ATTRIBUTES_DOC = """\
+    classes_ : ndarray of shape (n_labels,)
+        The values of y, sorted, or 0..K-1 for multi-label y.
+    label_names_ : ndarray of shape (n_labels,) or None
+        The name of each class, where y or ``label_names`` gave them.
+    threshold_ : ndarray of shape (n_labels,)
+        For multi-label y, each label's threshold. It is 1 for a label that no training
+        row had.
+    temperature_ : float
+        What the logits are divided by. For single-label y with validation rows it
+        is fitted to them, which calibrates the probabilities.
+    history_ : list of dict
+        For each epoch: ``epoch``, ``train_loss``, ``learning_rate``, ``dur`` in
+        seconds, and with validation rows ``valid_loss`` and ``valid_score``.
+    best_epoch_ : int
+        The epoch, counted from 1, whose weights were kept.
+    module_ : torch.nn.Module
+        The encoder and the head.
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, where X had them."""
+
+_AUTO = StrOptions({"auto"})
+_COUNT = Interval(Integral, 1, None, closed="left")
+_RATE = Interval(Real, 0, None, closed="neither")
+_PRECISION = StrOptions({"auto", "float32", "bfloat16", "float16"})
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TextParameters:
+    """The shared part of the classifiers' constructors."""
+
+    encoder: str | os.PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2"
+    max_epochs: int | str = "auto"
+    batch_size: int = 32
+    micro_batch_size: int | None = None
+    learning_rate: float | str = "auto"
+    head_learning_rate: float | str | None = "auto"
+    weight_decay: float = 0.01
+    warmup_fraction: float = 0.1
+    lr_schedule: str = "linear"
+    max_length: int = 256
+    pooling: str = "mean"
+    dropout: float = 0.1
+    head_init: str = "prototypes"
+    n_trainable_layers: int | None = None
+    class_weight: str | Mapping[Any, float] | None = None
+    early_stopping: bool | str = "auto"
+    validation_fraction: float | None = 0.1
+    n_iter_no_change: int = 3
+    scoring: str | Callable[..., float] | None = None
+    tol: float = 1e-4
+    threshold: Any = "auto"
+    label_names: Any = None
+    label_descriptions: Mapping[Any, str] | None = None
+    device: str | torch.device = "auto"
+    precision: str = "auto"
+    inference_precision: str = "float32"
+    memory: str | os.PathLike[str] | joblib.Memory | None = None
+    checkpoint_dir: str | os.PathLike[str] | None = None
+    skorch_callbacks: Sequence[Any] | None = None
+    verbose: int = 1
+    random_state: int | np.random.RandomState | None = None
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "encoder": [str, os.PathLike],
+        "max_epochs": [_COUNT, _AUTO],
+        "batch_size": [_COUNT],
+        "micro_batch_size": [_COUNT, None],
+        "learning_rate": [_RATE, _AUTO],
+        "head_learning_rate": [_RATE, _AUTO, None],
+        "weight_decay": [Interval(Real, 0, None, closed="left")],
+        "warmup_fraction": [Interval(Real, 0, 1, closed="both")],
+        "lr_schedule": [StrOptions({"linear", "cosine", "constant"})],
+        "max_length": [_COUNT],
+        "pooling": [StrOptions({"mean", "cls"})],
+        "dropout": [Interval(Real, 0, 1, closed="left")],
+        "head_init": [StrOptions({"prototypes", "random"})],
+        "n_trainable_layers": [Interval(Integral, 0, None, closed="left"), None],
+        "class_weight": [StrOptions({"balanced"}), Mapping, None],
+        "early_stopping": ["boolean", _AUTO],
+        "validation_fraction": [
+            Interval(RealNotInt, 0, 1, closed="neither"),
+            _COUNT,
+            None,
+        ],
+        "n_iter_no_change": [_COUNT],
+        "scoring": [str, callable, None],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "threshold": [
+            Interval(Real, 0, 1, closed="both"),
+            _AUTO,
+            "array-like",
+            Mapping,
+        ],
+        "label_names": ["array-like", Mapping, None],
+        "label_descriptions": [Mapping, None],
+        "device": [str, torch.device],
+        "precision": [_PRECISION],
+        "inference_precision": [_PRECISION],
+        "memory": [str, os.PathLike, joblib.Memory, None],
+        "checkpoint_dir": [str, os.PathLike, None],
+        "skorch_callbacks": [list, tuple, None],
+        "verbose": ["verbose"],
+        "random_state": ["random_state"],
+    }
+
+    @property
+    def _precomputed(self) -> bool:
+        return isinstance(self.encoder, str) and self.encoder == "precomputed"
+
+    def _cache_root(self) -> Path | None:
+        """Return a folder that ``Memory.clear`` empties, without creating it."""
+        if isinstance(self.memory, joblib.Memory):
+            store = self.memory.store_backend
+            return store and Path(store.location, "hypclf")
+        if self.memory is None:
+            return None
+        return Path(self.memory, "joblib", "hypclf").expanduser()

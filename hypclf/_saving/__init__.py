@@ -1,0 +1,1 @@
+"""Estimators as plain data, which outlives the libraries that made it."""

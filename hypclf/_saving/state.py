@@ -1,0 +1,111 @@
+"""The two functions behind both pickling and ``hypclf.save``."""
+
+import json
+from collections.abc import Callable
+from typing import Any, ClassVar, TypedDict
+
+import numpy as np
+
+import hypclf
+from hypclf._saving import format1
+from hypclf._saving.format import FORMAT_VERSION, Fields, check_version
+from hypclf._saving.reader import Reader
+from hypclf._saving.writer import Writer
+
+
+class PlainState(TypedDict):
+    """An estimator as plain data.
+
+    Attributes
+    ----------
+    format : int
+        The version of the format.
+    document : str
+        JSON that describes the estimator.
+    arrays : dict of str to ndarray
+        The numeric arrays that the document refers to, weights included.
+    objects : dict of str to object
+        Attributes with no plain form, such as a user's scorer, by their paths.
+    """
+
+    format: int
+    document: str
+    arrays: dict[str, np.ndarray]
+    objects: dict[str, Any]
+
+
+def to_plain(
+    estimator: Any, *, simplify: Callable[[str, Any], Any] | None = None
+) -> PlainState:
+    """Turn an estimator, fitted or not, into plain data.
+
+    Parameters
+    ----------
+    estimator : estimator
+        It is left as it is, and may share its arrays with the result.
+    simplify : callable, default=None
+        Given the name and value of an attribute with no plain form, returns a value
+        to try in its place.
+
+    Returns
+    -------
+    PlainState
+        The same for equal estimators, in any process.
+    """
+    writer = Writer(simplify)
+    document = {"hypclf": hypclf.__version__, "estimator": writer.estimator(estimator)}
+    return {
+        "format": FORMAT_VERSION,
+        "document": json.dumps(document, separators=(",", ":")),
+        "arrays": writer.arrays,
+        "objects": writer.objects,
+    }
+
+
+def from_plain(state: PlainState, *, into: Any = None) -> Any:
+    """Turn plain data back into an estimator.
+
+    Parameters
+    ----------
+    state : PlainState
+        What ``to_plain`` returned, in this release or an earlier one.
+    into : estimator, default=None
+        A blank instance to fill. By default, one of the class that the state names.
+
+    Returns
+    -------
+    estimator
+        With its weights on the CPU.
+    """
+    check_version(state["format"])
+    node = json.loads(state["document"])["estimator"]
+    if state["format"] == 1:
+        node = format1.upgrade(node, state["objects"])
+    reader = Reader(state["arrays"], state["objects"])
+    estimator = reader.estimator(node, into)
+    if reader.unused:
+        raise ValueError(f"The saved state has {len(reader.unused)} unused arrays.")
+    return estimator
+
+
+class PlainStateMixin:
+    """Pickle an estimator as plain data. List it first among the bases."""
+
+    # The attributes that ``fit`` sets. Unless the two methods below are overridden,
+    # each is saved as a field of its own name, less the underscore.
+    _fitted_attributes: ClassVar[tuple[str, ...]] = ()
+
+    def _fitted_fields(self) -> Fields:
+        names = self._fitted_attributes
+        return Fields({name[:-1]: getattr(self, name, None) for name in names})
+
+    def _restore_fitted(self, fields: Fields) -> None:
+        for name in self._fitted_attributes:
+            if fields[name[:-1]] is not None:
+                setattr(self, name, fields[name[:-1]])
+
+    def __getstate__(self) -> PlainState:
+        return to_plain(self)
+
+    def __setstate__(self, state: PlainState) -> None:
+        from_plain(state, into=self)

@@ -1,0 +1,116 @@
+"""Fitting the decision rule to validation rows: a temperature, or thresholds."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.ndimage import gaussian_filter1d
+from scipy.optimize import minimize_scalar
+from scipy.special import expit
+
+from hypclf._inputs.label_space import LabelSpace
+from hypclf._inputs.targets import Targets
+
+from .batches import Examples
+
+_TEMPERATURE_RANGE = (0.25, 8.0)
+# The cutoffs that are tried, in log-odds about each label's centre.
+_STEP = 0.1
+_CUTOFFS = np.arange(-60, 61) * _STEP
+# F1 is smoothed over this many log-odds, so that a lucky gap between rows cannot win.
+_SMOOTHING = 0.6
+# A label with this many positive rows trusts its own F1 as much as all labels' mean.
+_HALF_TRUST = 10
+
+
+def fit_temperature(
+    logits: Callable[[], Iterable[np.ndarray]], examples: Examples
+) -> float:
+    """Return the divisor of the logits under which the targets are likeliest."""
+
+    def loss(log_temperature: float) -> float:
+        total = 0.0
+        for chunk, rows in _with_rows(logits(), examples):
+            scaled = torch.from_numpy(chunk / np.exp(log_temperature))
+            total += rows.loss_targets().cross_entropy(scaled).numpy() @ rows.weights
+        return total
+
+    return float(np.exp(minimize_scalar(loss, bounds=np.log(_TEMPERATURE_RANGE)).x))
+
+
+def first_thresholds(
+    threshold: Any, labels: LabelSpace, targets: Targets
+) -> np.ndarray | None:
+    """Return each label's threshold before any tuning; None for single-label y."""
+    n_labels = len(labels.classes)
+    if not labels.multilabel:
+        if not isinstance(threshold, str) and not np.array_equal(threshold, 0.5):
+            raise ValueError(
+                f"threshold={threshold!r} is for multi-label y, but y has one class a "
+                "row. Leave it at 'auto'; for two classes, see scikit-learn's "
+                "FixedThresholdClassifier."
+            )
+        return None
+    if isinstance(threshold, str):
+        threshold = 0.5
+    elif isinstance(threshold, Mapping | pd.Series):
+        places = labels.locate(threshold.keys(), "threshold")
+        given = dict(
+            zip(places, (value for _, value in threshold.items()), strict=True)
+        )
+        threshold = [given.get(index, np.nan) for index in range(n_labels)]
+    values = np.asarray(threshold, dtype=np.float64)
+    if (
+        values.shape not in ((), (n_labels,))
+        or not ((values >= 0) & (values <= 1)).all()
+    ):
+        raise ValueError(
+            f"threshold should be 'auto', a number from 0 to 1, or one such number for "
+            f"each of the {n_labels} labels; got {threshold!r}."
+        )
+    # A label that no training row has is never predicted.
+    return np.where(targets.memberships.sum(axis=0) > 0, values, 1.0)
+
+
+def tune_thresholds(logits: Iterable[np.ndarray], examples: Examples) -> np.ndarray:
+    """Return each label's best threshold, shrunk toward the one that suits them all.
+
+    Rare labels need lower thresholds, so cutoffs are compared about a centre of half
+    the label's log-odds.
+    """
+    positives = examples.weights @ examples.targets.memberships
+    centres = examples.targets.prior_logits(examples.weights) / 2
+    predicted, hits = np.zeros((2, len(centres), len(_CUTOFFS)))
+    for chunk, rows in _with_rows(logits, examples):
+        passed = np.searchsorted(_CUTOFFS, chunk - centres)  # (n_rows, n_labels)
+        weights = np.broadcast_to(rows.weights[:, None], passed.shape)
+        predicted += _weight_above_cutoffs(passed, weights)
+        hits += _weight_above_cutoffs(passed, weights * rows.y)
+    f1 = 2 * hits / (predicted + positives[:, None]).clip(min=np.finfo(float).tiny)
+
+    f1 = gaussian_filter1d(f1, _SMOOTHING / _STEP, mode="nearest")
+    trust = (positives / (positives + _HALF_TRUST))[:, None]
+    merit = trust * f1 + (1 - trust) * f1.mean(axis=0)
+    # Of equally good cutoffs, take the one nearest the centre.
+    nearest_first = np.abs(_CUTOFFS).argsort(kind="stable")
+    best = nearest_first[merit[:, nearest_first].round(9).argmax(axis=1)]
+    return expit(centres + _CUTOFFS[best])
+
+
+def _weight_above_cutoffs(passed: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Sum the weights above each cutoff, given how many cutoffs each cell passed."""
+    n_labels, n_bins = passed.shape[1], len(_CUTOFFS) + 1
+    cells = passed + n_bins * np.arange(n_labels)
+    sums = np.bincount(cells.ravel(), weights.ravel(), n_labels * n_bins)
+    return sums.reshape(n_labels, n_bins)[:, :0:-1].cumsum(axis=1)[:, ::-1]
+
+
+def _with_rows(
+    chunks: Iterable[np.ndarray], examples: Examples
+) -> Iterator[tuple[np.ndarray, Examples]]:
+    start = 0
+    for chunk in chunks:
+        yield chunk, examples[start : start + len(chunk)]
+        start += len(chunk)

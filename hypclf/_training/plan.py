@@ -1,0 +1,115 @@
+"""How long and how fast to train: what each ``"auto"`` comes to."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from hypclf._nn.devices import resolve_precision
+from hypclf._nn.encoder import Encoder
+from hypclf._nn.layers import ActiveRows
+from hypclf._nn.network import Network
+from hypclf._parameters import TextParameters
+
+# With few rows, "auto" trains MiniLM for 40 steps, a base model for 110, and a head
+# alone for 300. A head that starts at random gets three times as many.
+_MIN_STEPS_TIMES_RATE, _MIN_HEAD_STEPS, _MAX_AUTO_EPOCHS = 4e-3, 300.0, 30
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The parameters of a fit, and what those left on ``"auto"`` came to."""
+
+    params: TextParameters
+    n_epochs: int
+    steps_per_epoch: int
+    encoder_rate: float
+    head_rate: float
+    device: torch.device
+    dtype: torch.dtype
+    seed: int
+
+    @property
+    def n_steps(self) -> int:
+        """The number of steps, unless the training stops early."""
+        return self.n_epochs * self.steps_per_epoch
+
+    def rate_factor(self, step: int) -> float:
+        """Return the share of the peak learning rate that ``step`` (from 0) uses."""
+        n_warmup = round(self.params.warmup_fraction * self.n_steps)
+        if step < n_warmup:
+            return (step + 1) / n_warmup
+        if self.params.lr_schedule == "constant":
+            return 1.0
+        done = (step - n_warmup) / (self.n_steps - n_warmup)
+        linear = self.params.lr_schedule == "linear"
+        return 1 - done if linear else (1 + math.cos(math.pi * done)) / 2
+
+    def parameter_groups(
+        self, network: Network, frozen_too: bool
+    ) -> list[dict[str, Any]]:
+        """Group the parameters for AdamW. Biases, norms and embeddings do not decay."""
+        groups = defaultdict(list)
+        in_head = set(network.head.modules())
+        for layer in network.modules():
+            rate = self.head_rate if layer in in_head else self.encoder_rate
+            is_table = isinstance(layer, nn.Embedding | ActiveRows)
+            for name, parameter in layer.named_parameters(recurse=False):
+                if parameter.requires_grad or frozen_too:
+                    decays = parameter.ndim > 1 and name != "bias" and not is_table
+                    groups[rate, float(self.params.weight_decay) * decays].append(
+                        parameter
+                    )
+        return [
+            {"params": parameters, "lr": rate, "weight_decay": decay}
+            for (rate, decay), parameters in groups.items()
+        ]
+
+
+def make_plan(
+    params: TextParameters,
+    network: Network,
+    n_rows: int,
+    device: torch.device,
+    seed: int,
+) -> Plan:
+    """Settle how to train the network on this many rows."""
+    trained = None if params.n_trainable_layers == 0 else network.encoder
+    # 1e-3 for 400 features, and less for more, as their updates add up.
+    head_rate = 0.02 / math.sqrt(len(network.head.center))
+    if trained is None:
+        rate = head_rate = _chosen(params.learning_rate, head_rate)
+        min_steps = _MIN_HEAD_STEPS
+    else:
+        rate = _chosen(params.learning_rate, _auto_encoder_rate(trained))
+        head_rate = _chosen(params.head_learning_rate or rate, head_rate)
+        min_steps = _MIN_STEPS_TIMES_RATE / _auto_encoder_rate(trained)
+    if params.head_init == "random":
+        min_steps *= 3
+    steps_per_epoch = math.ceil(n_rows / params.batch_size)
+    usual = 4 if n_rows <= 10_000 else 3 if n_rows <= 100_000 else 2
+    n_epochs = min(max(usual, round(min_steps / steps_per_epoch)), _MAX_AUTO_EPOCHS)
+    return Plan(
+        params=params,
+        n_epochs=int(_chosen(params.max_epochs, n_epochs)),
+        steps_per_epoch=steps_per_epoch,
+        encoder_rate=rate,
+        head_rate=head_rate,
+        device=device,
+        dtype=resolve_precision(params.precision, device),
+        seed=seed,
+    )
+
+
+def _auto_encoder_rate(encoder: Encoder) -> float:
+    """Return 1e-4 for MiniLM-L6, 3.5e-5 for a base model and 1.7e-5 for a large one."""
+    config = encoder.model.config
+    size = config.hidden_size * config.num_hidden_layers / (384 * 6)
+    return min(1e-4 * size**-0.75, 1e-3)
+
+
+def _chosen(value: Any, auto: float) -> float:
+    return float(auto if value == "auto" else value)

@@ -1,0 +1,114 @@
+"""Scoring each epoch on the validation rows, and choosing the epoch to keep."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.metrics import get_scorer
+from skorch.callbacks import Callback
+from torch import Tensor
+
+from hypclf._model.decision import DecisionRule
+from hypclf._model.prediction import Inputs, Runtime, logit_chunks
+from hypclf._nn.tokens import TokenTable
+from hypclf._parameters import TextParameters
+
+from .batches import Examples
+from .calibration import fit_temperature, tune_thresholds
+from .net import Net
+
+# With fewer, the best epoch is mostly luck, and the last is the safer choice.
+_ENOUGH_ROWS_TO_STOP = 1000
+# Fitting a temperature to fewer rows adds more noise than it removes.
+_ENOUGH_ROWS_TO_CALIBRATE = 50
+
+
+class Validation(Callback):
+    """Record ``valid_score``; with early stopping, end at the best epoch's weights.
+
+    It keeps the validation rows' vectors, not their logits, which for many labels
+    would be far larger. The head gives the logits again, a chunk at a time.
+    """
+
+    def __init__(self, examples: Examples, params: TextParameters) -> None:
+        self.examples = examples
+        self.scoring = params.scoring
+        self.tunes_thresholds = isinstance(params.threshold, str)
+        stops = params.early_stopping
+        if stops == "auto":
+            stops = len(examples) >= _ENOUGH_ROWS_TO_STOP
+        self.patience = params.n_iter_no_change if stops else None
+        self.tol = params.tol
+        self.state_: dict[str, Any] = {"epoch": 0, "vectors": None, "parameters": None}
+
+    def on_epoch_begin(self, net: Net, **kwargs: Any) -> None:
+        self.vectors_: list[Tensor] = []
+
+    def on_batch_end(self, net: Net, training: bool, **step: Any) -> None:
+        if not training and isinstance(self.examples.inputs, TokenTable):
+            self.vectors_.append(step["vectors"].cpu())
+
+    def on_epoch_end(self, net: Net, **kwargs: Any) -> None:
+        vectors = torch.cat(self.vectors_) if self.vectors_ else None
+        net.history.record("valid_score", self._score(net, vectors))
+        scores = np.nan_to_num(net.history[:, "valid_score"], nan=-np.inf)
+        # Of equal epochs the later is kept, as it ended at a lower learning rate.
+        is_best = bool(scores[-1] == scores.max())
+        net.history.record("valid_score_best", is_best)
+        if is_best or self.patience is None:
+            self.state_ = {"epoch": len(scores), "vectors": vectors, "parameters": None}
+            if self.patience is not None and net.step_ < net.plan.n_steps:
+                self.state_["parameters"] = net.copy_parameters()
+        if self.patience is not None and len(scores) > self.patience:
+            earlier, recent = np.split(scores, [-self.patience])
+            net.stopped_ |= bool(recent.max() <= earlier.max() + self.tol)
+
+    def on_train_end(self, net: Net, **kwargs: Any) -> None:
+        parameters = self.state_.pop("parameters")
+        # A callback of the user's that chooses the epoch has the last word.
+        chosen = any(
+            getattr(callback, "load_best", 0) for _, callback in net.callbacks_
+        )
+        if parameters is not None and not chosen:
+            net.restore_parameters(parameters)
+
+    def final_rule(self, net: Net, epoch: int | None) -> DecisionRule:
+        """Return the rule that suits the net's weights, which are from this epoch."""
+        if epoch == self.state_["epoch"] or not self.vectors_:
+            return self._tuned_rule(net, self.state_["vectors"])
+        batches = net.get_iterator(self.examples)
+        vectors = [net.validation_step(batch)["vectors"].cpu() for batch in batches]
+        return self._tuned_rule(net, torch.cat(vectors))
+
+    def _score(self, net: Net, vectors: Tensor | None) -> float:
+        if self.scoring == "loss":
+            return -net.history[-1, "valid_loss"]
+        rule, targets, weights = net.rule_, self.examples.targets, self.examples.weights
+        # A temperature changes no prediction, so accuracy needs none.
+        if self.scoring is not None or rule.labels.multilabel:
+            rule = self._tuned_rule(net, vectors)
+        chunks = self._logits(net, vectors)
+        if self.scoring is None:
+            return targets.score(rule.decide(chunks), weights)
+        y = targets.y if rule.labels.multilabel else rule.classes_[targets.y]
+        weighted = {"sample_weight": weights} if np.ptp(weights) else {}
+        logits = np.concatenate(list(chunks))
+        return float(get_scorer(self.scoring)(rule, logits, y, **weighted))
+
+    def _tuned_rule(self, net: Net, vectors: Tensor | None) -> DecisionRule:
+        rule, logits = net.rule_, partial(self._logits, net, vectors)
+        if rule.thresholds is not None and self.tunes_thresholds:
+            best = tune_thresholds(logits(), self.examples)
+            # A label that no training row has keeps its threshold of 1.
+            return replace(rule, thresholds=np.where(rule.thresholds < 1, best, 1.0))
+        n_rows = np.count_nonzero(self.examples.weights)
+        if not rule.labels.multilabel and n_rows >= _ENOUGH_ROWS_TO_CALIBRATE:
+            return replace(rule, temperature=fit_temperature(logits, self.examples))
+        return rule
+
+    def _logits(self, net: Net, vectors: Tensor | None) -> Iterator[np.ndarray]:
+        inputs: Inputs = self.examples.inputs if vectors is None else vectors.numpy()
+        return logit_chunks(net.module_.eval(), inputs, Runtime(net.device))

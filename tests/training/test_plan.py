@@ -1,0 +1,34 @@
+import pytest
+from skorch.callbacks import Callback
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        ("linear", [0.5, 1, 1, 2 / 3, 1 / 3]),
+        ("cosine", [0.5, 1, 1, 0.75, 0.25]),
+        ("constant", [0.5, 1, 1, 1, 1]),
+    ],
+)
+def test_the_rate_rises_and_falls(classifier, texts, labels, shape, expected):
+    classifier.set_params(lr_schedule=shape, warmup_fraction=0.4, max_epochs=5)
+    classifier.set_params(batch_size=len(texts)).fit(texts, labels)
+    rates = [row["learning_rate"] / 1e-2 for row in classifier.history_]
+    assert rates == pytest.approx(expected)
+
+
+def test_only_matrices_decay_and_the_head_has_its_own_rate(classifier, texts, labels):
+    class NoteGroups(Callback):
+        def on_train_begin(self, net, **kwargs):
+            names = {p: name for name, p in net.module_.named_parameters()}
+            for group in net.optimizer_.param_groups:
+                for p in group["params"]:
+                    found[names[p]] = group["lr"], group["weight_decay"]
+
+    found = {}
+    classifier.set_params(head_learning_rate=0.5, weight_decay=0.2, max_epochs=1)
+    classifier.set_params(skorch_callbacks=[NoteGroups()]).fit(texts, labels)
+    assert found["head.linear.weight"] == (0.5, 0.2)
+    assert found["head.linear.bias"] == (0.5, 0)
+    assert found["encoder.model.encoder.layer.0.output.dense.weight"] == (1e-2, 0.2)
+    assert found["encoder.model.embeddings.word_embeddings.weight"] == (1e-2, 0)
