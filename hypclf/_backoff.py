@@ -9,7 +9,14 @@ import pandas as pd
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, check_array, check_random_state, get_tags, indexable
+from sklearn.utils import (
+    Tags,
+    check_array,
+    check_random_state,
+    gen_batches,
+    get_tags,
+    indexable,
+)
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -17,10 +24,9 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import check_is_fitted
 
+from hypclf._inputs.iterators import KeepsIterators
 from hypclf._inputs.label_arrays import read_cells
-from hypclf._inputs.split import hold_out
 from hypclf._inputs.tables import show, show_some
-from hypclf._inputs.targets import ClassTargets
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import lineage_matrix, locate
 from hypclf._labels.scoring import ABSTAINED, mark_nodes, overlap_scores
@@ -40,7 +46,9 @@ CELLS_PER_CHUNK = 2**23  # of a table of rows by nodes
 
 
 @dataclass(eq=False, repr=False)
-class BackoffClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class BackoffClassifier(
+    KeepsIterators, ClassifierMixin, MetaEstimatorMixin, BaseEstimator
+):
     """Answer with the most specific node of a hierarchy that is likely to be right.
 
     An answer starts at the estimator's likeliest class, and climbs until the
@@ -61,7 +69,7 @@ class BackoffClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         true label, one of its ancestors or an abstention. New rows must be drawn as
         the calibration rows were.
     calibration_fraction : float, default=0.2
-        The share of rows held out of training, in proportion to their classes.
+        The share of rows held out of training. Every class keeps a training row.
     abstain_label : object, default="abstain"
         The answer where no node will do. A single root says nothing, so this is
         given in its place.
@@ -147,7 +155,11 @@ class BackoffClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         hierarchy = find_hierarchy(unwrap(estimator)[1], hierarchy)
         self._check_abstain_label(hierarchy)
 
-        paths, masses = _paths_up(estimator, hierarchy, X)
+        # New rows will have classes that training never saw. A calibration row that is
+        # its class's only training row stands for them, so its class is hidden.
+        hidden = pd.Index(estimator.classes_).get_indexer(y)
+        hidden[~np.isin(held, train)] = -1
+        paths, masses = _paths_up(estimator, hierarchy, X, hidden)
         truth = lineage_matrix(hierarchy)[_nodes_of(y, estimator, hierarchy)]
         wrong = ~truth[np.arange(len(y))[:, None], paths].toarray()
         # A row's answer is right if the threshold is at least the probability of every
@@ -218,12 +230,17 @@ class BackoffClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def _split(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows that train, and a random sample that calibrates.
+
+        Where the sample has all of a class's rows, one of them trains as well.
+        """
         if isinstance(self.estimator, FrozenEstimator):
             return np.arange(0), np.arange(len(y))
-        rng = check_random_state(self.random_state)
-        codes, classes = pd.factorize(y)
-        targets = ClassTargets(codes, len(classes))
-        return hold_out(targets, self.calibration_fraction, None, rng)
+        order = check_random_state(self.random_state).permutation(len(y))
+        n_wanted = max(1, math.floor(self.calibration_fraction * len(y) + 0.5))
+        spare = np.flatnonzero(pd.Series(y[order]).duplicated(keep="last"))[:n_wanted]
+        held = order[: spare[-1] + 1] if len(spare) else order[:0]
+        return np.delete(np.arange(len(y)), order[spare]), np.sort(held)
 
     def _check_abstain_label(self, hierarchy: LabelHierarchy) -> None:
         if self.abstain_label in hierarchy and hierarchy.roots != (self.abstain_label,):
@@ -266,9 +283,11 @@ def _conformal_rank(n_rows: int, coverage: float) -> int:
 
 
 def _paths_up(
-    estimator: Any, hierarchy: LabelHierarchy, X: Any
+    estimator: Any, hierarchy: LabelHierarchy, X: Any, hidden: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Climb from each row's likeliest class, always to the likeliest parent.
+
+    ``hidden`` gives each row a class to be treated as unknown, or -1 for none.
 
     Returns
     -------
@@ -285,8 +304,12 @@ def _paths_up(
         nodes = nodes[1:]
     below, parents = lineage[:, nodes].astype(float), _parent_table(hierarchy, nodes)
 
-    def climb(X: Any) -> tuple[np.ndarray, np.ndarray]:
-        proba = check_array(estimator.predict_proba(X), input_name="the probabilities")
+    def climb(X: Any, part: slice) -> tuple[np.ndarray, np.ndarray]:
+        proba = check_array(estimator.predict_proba(X), dtype=np.float64, copy=True)
+        if hidden is not None and len(rows := np.flatnonzero(hidden[part] >= 0)):
+            rest = proba[rows] + np.finfo(np.float32).tiny
+            rest[np.arange(len(rows)), hidden[part][rows]] = 0
+            proba[rows] = rest / rest.sum(axis=1, keepdims=True)
         # One more column stands for "no parent", and loses to any real one.
         mass = np.c_[proba @ below, np.full(len(proba), -np.inf)]
         rows = np.arange(len(proba))
@@ -300,8 +323,10 @@ def _paths_up(
 
     rows, size = np.arange(num_samples(X)), 1 + CELLS_PER_CHUNK // len(nodes)
     if len(rows) <= size:
-        return climb(X)
-    chunks = (climb(_take(X, rows[start : start + size])) for start in rows[::size])
+        return climb(X, slice(None))
+    chunks = (
+        climb(_take(X, rows[part]), part) for part in gen_batches(len(rows), size)
+    )
     paths, masses = map(np.concatenate, zip(*chunks, strict=True))
     return paths, masses
 

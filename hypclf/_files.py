@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +15,7 @@ from safetensors.numpy import save_file
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._saving.format import ESTIMATORS, check_version, class_name
 from hypclf._saving.state import PlainState, from_plain, to_plain
+from hypclf._warnings import warn
 
 FORMAT_KEY = "hypclf_format"
 # These belong to one machine, and a stranger's file must not choose where we write.
@@ -88,11 +88,10 @@ def save(estimator: Any, path: str | os.PathLike) -> None:
 
     _write(state, path)
     if left_out:
-        warnings.warn(
+        warn(
             f"Saved without {', '.join(left_out)}: the file holds no code and names no "
             "folder to write in. The model predicts the same. To refit it with these "
-            "settings, set them again.",
-            stacklevel=2,
+            "settings, set them again."
         )
 
 

@@ -11,6 +11,7 @@ import joblib
 import numpy as np
 import torch
 
+from hypclf._inputs.iterators import KeepsIterators
 from hypclf._sklearn import Interval, RealNotInt, StrOptions
 
 PARAMETERS_DOC = """\
@@ -37,10 +38,13 @@ PARAMETERS_DOC = """\
         The share of the steps over which the rates rise from 0.
     lr_schedule : {"linear", "cosine", "constant"}, default="linear"
         How the rates fall to 0 after the warm-up, if they do.
-    max_length : int, default=256
+    max_length : int or "auto", default="auto"
         The tokens kept of each text or pair, within the encoder's own limit.
-    pooling : {"mean", "cls"}, default="mean"
-        A text's vector is the mean over its tokens, or the first token's.
+        ``"auto"`` is what a sentence-transformers encoder declares, or else 256.
+    pooling : {"auto", "mean", "cls", "max", "last"}, default="auto"
+        A text's vector is the mean over its tokens, the first token's, their maximum
+        or the last token's. ``"auto"`` pools and normalises as a sentence-transformers
+        encoder declares, and is otherwise the mean.
     dropout : float, default=0.1
         The dropout between the encoder and the head.
     head_init : {"prototypes", "random"}, default="prototypes"
@@ -125,7 +129,7 @@ _PRECISION = StrOptions({"auto", "float32", "bfloat16", "float16"})
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TextParameters:
+class TextParameters(KeepsIterators):
     """The shared part of the classifiers' constructors."""
 
     encoder: str | os.PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2"
@@ -137,8 +141,8 @@ class TextParameters:
     weight_decay: float = 0.01
     warmup_fraction: float = 0.1
     lr_schedule: str = "linear"
-    max_length: int = 256
-    pooling: str = "mean"
+    max_length: int | str = "auto"
+    pooling: str = "auto"
     dropout: float = 0.1
     head_init: str = "prototypes"
     n_trainable_layers: int | None = None
@@ -170,8 +174,8 @@ class TextParameters:
         "weight_decay": [Interval(Real, 0, None, closed="left")],
         "warmup_fraction": [Interval(Real, 0, 1, closed="both")],
         "lr_schedule": [StrOptions({"linear", "cosine", "constant"})],
-        "max_length": [_COUNT],
-        "pooling": [StrOptions({"mean", "cls"})],
+        "max_length": [_COUNT, _AUTO],
+        "pooling": [StrOptions({"auto", "mean", "cls", "max", "last"})],
         "dropout": [Interval(Real, 0, 1, closed="left")],
         "head_init": [StrOptions({"prototypes", "random"})],
         "n_trainable_layers": [Interval(Integral, 0, None, closed="left"), None],

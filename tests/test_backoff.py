@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -8,11 +9,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 
-from hypclf import BackoffClassifier, LabelHierarchy
+from hypclf import BackoffClassifier, LabelHierarchy, _backoff
 from hypclf.metrics import hierarchical_f1_score
 
 CLASSES = ["cross", "glad", "proud", "sad"]
@@ -167,3 +169,28 @@ def test_bad_input_is_refused(tree, params, y, message):
     with pytest.raises(ValueError, match=message):
         model.fit(np.zeros((100, 1)), y * 25)
     assert not hasattr(model, "estimator_")
+
+
+def test_coverage_holds_for_classes_that_training_lacks():
+    names = np.array([f"c{i}" for i in range(150)], dtype=object)
+    hierarchy = {f"d{d}": list(names[d::10]) for d in range(10)}
+    shares = 1 / np.arange(1, 151)
+    rng, covered = np.random.default_rng(0), []
+    centres = rng.normal(size=(150, 8)) + rng.normal(size=(10, 8))[np.arange(150) % 10]
+    for seed in range(30):
+        codes = rng.choice(150, 800, p=shares / shares.sum())
+        X, y = centres[codes] + 0.4 * rng.normal(size=(800, 8)), names[codes]
+        model = BackoffClassifier(LogisticRegression(tol=1e-2), hierarchy=hierarchy)
+        with warnings.catch_warnings(action="ignore"):  # of the many classes
+            model.set_params(random_state=seed).fit(X[:300], y[:300])
+        covered.append(n_covered(model, X[300:], y[300:]) / 500)
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.02)
+
+
+def test_chunks_give_the_answers_that_one_table_does(tree, monkeypatch):
+    X, y = draw(300)
+    whole = calibrate(tree, X, y)
+    expected = whole.predict(X).tolist()
+    monkeypatch.setattr(_backoff, "CELLS_PER_CHUNK", 100)
+    assert calibrate(tree, X, y).threshold_ == whole.threshold_
+    assert whole.predict(X).tolist() == expected

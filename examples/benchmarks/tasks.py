@@ -32,9 +32,13 @@ class Task:
     descriptions: dict[str, str] | None = None
 
     def few_shot(self, n_rows: int, seed: int) -> "Task":
-        """Keep a random ``n_rows`` training rows of each class."""
+        """Keep a random ``n_rows`` training rows of each class, or all that it has."""
         X, y = self.train
-        rows = pd.Series(y).groupby(y).sample(n_rows, random_state=seed).index
+        if pd.Series(y).value_counts().min() >= n_rows:
+            rows = pd.Series(y).groupby(y).sample(n_rows, random_state=seed).index
+        else:
+            shuffled = pd.Series(y).sample(frac=1, random_state=seed)
+            rows = shuffled.groupby(shuffled).head(n_rows).index
         return replace(self, train=Split(X[rows], y[rows]))
 
     def merged(self) -> "Task":
@@ -107,6 +111,31 @@ def clinc150(folder: Path) -> Task:
     return Task(*splits, hierarchy)
 
 
+def banking77(folder: Path) -> Task:
+    names = ("train", "valid", "test")
+    tables = [pd.read_csv(folder / "banking77" / f"{name}.csv") for name in names]
+    splits = [_split(table["text"], table["label"]) for table in tables]
+    return Task(*splits, LabelHierarchy({"root": set(tables[0]["label"])}))
+
+
+def naics(folder: Path) -> Task:
+    phrases, titles = (
+        pd.read_csv(folder / "naics" / f"{name}.csv", dtype=str, keep_default_na=False)
+        for name in ("phrases", "titles")
+    )
+    # A code's prefixes are its ancestors, except that three sectors span several.
+    spans = {"31-33": (31, 32, 33), "44-45": (44, 45), "48-49": (48, 49)}
+    sector = {str(code): name for name, codes in spans.items() for code in codes}
+    paths = [
+        [sector.get(code[:2], code[:2]), *(code[:n] for n in range(3, 7))]
+        for code in phrases["code"].unique()
+    ]
+    parts = (phrases[phrases["split"] == n] for n in ("train", "valid", "test"))
+    splits = [_split(part["text"], part["code"]) for part in parts]
+    descriptions = dict(zip(titles["code"], titles["title"], strict=True))
+    return Task(*splits, LabelHierarchy.from_paths(paths), descriptions)
+
+
 TASKS = {
     task.__name__: task
     for task in (
@@ -115,5 +144,7 @@ TASKS = {
         goemotions_multilabel,
         valueeval,
         clinc150,
+        banking77,
+        naics,
     )
 }

@@ -18,23 +18,22 @@ from sklearn.base import (
     TransformerMixin,
     clone,
 )
-from sklearn.callback import CallbackSupportMixin
 from sklearn.metrics import accuracy_score, get_scorer
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hypclf._inputs.label_space import LabelSpace
 from hypclf._inputs.texts import read_texts
 from hypclf._model import schema
+from hypclf._model.cache import warn_of_bad_cache
 from hypclf._model.decision import DecisionRule
 from hypclf._model.model import Model
 from hypclf._model.prediction import Runtime, infer
 from hypclf._nn.devices import (
     device_or_cpu,
     explain_out_of_memory,
+    isolated,
     resolve_device,
     resolve_precision,
-    seeded,
 )
 from hypclf._nn.encoder import Encoder
 from hypclf._nn.heads import Head
@@ -42,7 +41,7 @@ from hypclf._nn.network import Network
 from hypclf._parameters import TextParameters
 from hypclf._saving.format import Fields
 from hypclf._saving.state import PlainStateMixin
-from hypclf._sklearn import fit_context
+from hypclf._sklearn import HAS_CALLBACKS, CallbackSupportMixin, fit_context
 
 if TYPE_CHECKING:
     from hypclf._training.data import Data
@@ -169,13 +168,14 @@ class TextClassifier(
         from hypclf._training.train import train_model
 
         data = read_data(self, X, y, sample_weight, X_val, y_val, groups)
-        stem = checkpoints.checkpoint_stem(self, data)
+        structure = self._read_structure(data)
+        stem = checkpoints.checkpoint_stem(self, data, structure)
         rng = checkpoints.random_numbers(self.random_state, stem)
         data = data.split(self, rng)
-        rule, structure = self._first_rule(data), self._read_structure(data)
+        rule = self._first_rule(data)
         device, seed = self._training_device(), int(rng.randint(2**31))
 
-        with explain_out_of_memory(), seeded(seed, device):
+        with explain_out_of_memory(), isolated(seed, device):
             encoder, fingerprint = self._load_encoder(device)
             runtime = self._runtime(device, fingerprint)
             train, valid = data.examples(encoder, runtime, self)
@@ -183,10 +183,12 @@ class TextClassifier(
                 data, structure, Prototypes(train, data.phrases, encoder, runtime, rng)
             )
             model = Model(data.columns, network, rule, fingerprint, **relations)
-            plan = make_plan(self, network, len(train), device, seed)
-            observers = [EpochTasks(self, model, plan, X, y)]
+            plan = make_plan(self, network, train, loss, device, seed)
+            observers = [EpochTasks(self, model, plan, X, y)] if HAS_CALLBACKS else []
             path = stem and checkpoints.checkpoint_path(stem, encoder, plan)
             self._model_ = train_model(model, loss, plan, train, valid, observers, path)
+        if isinstance(self.random_state, np.random.RandomState):
+            self.random_state.set_state(rng.get_state(legacy=False))
         return self
 
     def set_params(self, **params: Any) -> Self:
@@ -222,11 +224,7 @@ class TextClassifier(
             get_scorer(self.scoring)
         labels, targets = data.labels, data.targets[data.train]
         thresholds = first_thresholds(self.threshold, labels, targets)
-        return DecisionRule(labels, self._default_temperature(labels), thresholds)
-
-    def _default_temperature(self, labels: LabelSpace) -> float:
-        """Return the divisor of the logits, for want of rows to calibrate on."""
-        return 1.0
+        return DecisionRule(labels, thresholds=thresholds)
 
     def _require_phrases(self, data: Data, purpose: str) -> None:
         """Refuse a setting that embeds the labels' words, where that cannot be done."""
@@ -249,14 +247,17 @@ class TextClassifier(
         if self._precomputed:
             return None, None
         encoder = Encoder.from_pretrained(
-            str(self.encoder), pooling=self.pooling, max_length=int(self.max_length)
+            str(self.encoder), pooling=self.pooling, max_length=self.max_length
         )
         if self.n_trainable_layers is not None:
             encoder.train_only_top(self.n_trainable_layers)
         fingerprint = None
         if self.n_trainable_layers == 0 and (root := self._cache_root()):
             fingerprint = schema.fingerprint(encoder)
-            (root / fingerprint).mkdir(parents=True, exist_ok=True)
+            try:
+                (root / fingerprint).mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                warn_of_bad_cache(root, error)
         return encoder.to(device), fingerprint
 
     def _build_network(
@@ -273,7 +274,9 @@ class TextClassifier(
             scaling=prototypes.scaling if started else "none",
         )
         if started:
-            prototypes.start(head)
+            prototypes.start(head, data.positive_weights)
+        elif encoder and encoder.normalize:  # The rates suit features of about 1.
+            head.spread.fill_(encoder.width**-0.5)
         return Network(encoder, head), loss, relations
 
     def predict(self, X: Any) -> np.ndarray:
@@ -426,5 +429,4 @@ class TextClassifier(
         root, cache = self._cache_root(), None
         if root and fingerprint and (root / fingerprint).is_dir():
             cache = root / fingerprint / str(dtype)
-            cache.mkdir(exist_ok=True)
         return Runtime(device, dtype, cache)

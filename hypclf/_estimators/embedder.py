@@ -135,13 +135,16 @@ class PoincareLabelEmbedder(
         hierarchy = LabelHierarchy(X)
         decay = np.linspace(2, 0, self.max_iter, endpoint=False).clip(max=1)
         rates = self.learning_rate * decay
-        points, losses = fit_points(
-            Lineage(torch.as_tensor(_rooted_pairs(hierarchy), device=device)),
-            self.n_components,
-            learning_rates=tqdm(rates, "Embedding labels", disable=not self.verbose),
-            n_negatives=self.n_negatives,
-            seed=_draw_seed(self.random_state),
-        )
+        with torch.inference_mode(False), torch.enable_grad():
+            points, losses = fit_points(
+                Lineage(torch.as_tensor(_rooted_pairs(hierarchy), device=device)),
+                self.n_components,
+                learning_rates=tqdm(
+                    rates, "Embedding labels", disable=not self.verbose
+                ),
+                n_negatives=self.n_negatives,
+                seed=_draw_seed(self.random_state),
+            )
         self.embedding_ = points[-len(hierarchy) :].cpu().numpy()
         self.nodes_ = np.array(hierarchy.nodes, dtype=object)
         self.hierarchy_ = hierarchy

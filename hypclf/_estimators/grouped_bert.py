@@ -12,7 +12,7 @@ import torch
 from scipy.special import expit
 
 from hypclf._inputs.groups import read_label_groups, read_label_vectors
-from hypclf._inputs.label_space import LabelSpace
+from hypclf._inputs.label_space import LabelSpace, warn_of_joined_labels
 from hypclf._nn.heads import GroupedHead
 from hypclf._nn.losses import GroupedLoss
 from hypclf._parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
@@ -161,6 +161,7 @@ class GroupedBertClassifier(TextClassifier):
     def _read_structure(self, data: Data) -> np.ndarray | None:
         if self.label_groups is not None:
             return read_label_groups(self.label_groups, data.labels)
+        warn_of_joined_labels(data.labels)
         grouper, n_labels = self.grouper or LabelGrouper(), len(data.labels.classes)
         grouper._validate_params()
         check_label_count(n_labels)

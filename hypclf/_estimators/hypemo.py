@@ -11,27 +11,26 @@ import torch
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from hypclf._inputs.label_space import LabelSpace
+from hypclf._inputs.label_names import node_phrases
+from hypclf._inputs.label_space import LabelSpace, warn_of_joined_labels
+from hypclf._inputs.tables import show_some
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.induce import check_classes, flat_hierarchy, induce_hierarchy
 from hypclf._labels.lookup import lineage_matrix, locate
 from hypclf._model.decision import DecisionRule
 from hypclf._nn.ball import midpoint
 from hypclf._nn.heads import Head, ProjectingHead
-from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss, MarginLoss
+from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss
 from hypclf._parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
 from hypclf._sklearn import StrOptions
 
 from .classifier import Method, ModelAttribute, TextClassifier
 from .embedder import PoincareLabelEmbedder
+from .geometry import ancestry, label_points, margin_loss
 
 if TYPE_CHECKING:
     from hypclf._training.data import Data
     from hypclf._training.prototypes import Prototypes
-
-# The hierarchical loss's mean margin, in logits. Margins make a model overconfident,
-# so its logits are divided by the second number until validation rows give a better.
-_MEAN_MARGIN, _TEMPERATURE_AFTER_MARGINS = 3.0, 1.2
 
 
 @dataclass(eq=False, repr=False)
@@ -148,7 +147,7 @@ default="hierarchical"
         head = model.network.head
         if isinstance(head, ProjectingHead) and head.hyperbolic:
             return np.concatenate(list(self._infer(X, "points")), dtype=np.float64)
-        points = _label_points(model.embedder, model.labels)
+        points = label_points(model.embedder, model.labels)
 
         def place(rule: DecisionRule, logits: np.ndarray) -> np.ndarray:
             weights = torch.from_numpy(rule.predict_proba(logits)).double()
@@ -189,6 +188,8 @@ default="hierarchical"
         if frozen is None and self.embedder is not None:
             self.embedder._validate_params()
         auto = isinstance(self.hierarchy, str) and self.hierarchy == "auto"
+        if self.hierarchy is None or (auto and frozen is None):
+            warn_of_joined_labels(data.labels)
         if auto and frozen is None:
             check_classes(data.labels.display_names)
             return None
@@ -198,8 +199,7 @@ default="hierarchical"
             hierarchy = (
                 frozen.hierarchy_ if frozen and auto else LabelHierarchy(self.hierarchy)
             )
-            names = data.labels.require_names("the hierarchy")
-            locate(hierarchy, names)
+            _check_labels_are_nodes(data.labels, hierarchy)
         if frozen is not None:
             locate(frozen.hierarchy_, data.labels.display_names)
         return hierarchy
@@ -232,12 +232,16 @@ default="hierarchical"
         )
         relations = {"hierarchy": hierarchy, "embedder": embedder}
 
-        if self._uses_margins(labels):
-            return Head(**head), _margin_loss(_below(hierarchy, labels)), relations
+        if self.loss == "hierarchical" and not labels.multilabel:
+            kin = ancestry(embedder, labels)
+            # The nodes of a hierarchy that was learned have no names of their own.
+            phrases = structure and node_phrases(kin.names, self.label_descriptions)
+            prototypes.borrow(kin.members, kin.shares, phrases)
+            return Head(**head), margin_loss(label_points(embedder, labels)), relations
         if self.loss in ("hierarchical", "cross_entropy"):
             return Head(**head), CrossEntropy(weights), relations
         if hyperbolic := self.loss == "hypemo":
-            points = _label_points(embedder, labels).float()
+            points = label_points(embedder, labels).float()
         else:
             points = torch.tensor(prototypes.phrase_vectors)
         return (
@@ -246,28 +250,20 @@ default="hierarchical"
             relations,
         )
 
-    def _uses_margins(self, labels: LabelSpace) -> bool:
-        return self.loss == "hierarchical" and not labels.multilabel
 
-    def _default_temperature(self, labels: LabelSpace) -> float:
-        return _TEMPERATURE_AFTER_MARGINS if self._uses_margins(labels) else 1.0
+def _check_labels_are_nodes(labels: LabelSpace, hierarchy: LabelHierarchy) -> None:
+    are_nodes = all(code in hierarchy for code in labels.classes.tolist())
+    if labels.names is None and are_nodes and not labels.multilabel:
+        # cross_val_predict and its like renumber codes, which may then match by chance.
+        raise ValueError(
+            f"y holds the numbers {show_some(labels.classes)}, and the hierarchy has "
+            "nodes of those names. If they are the same, pass y.astype(str). If the "
+            "numbers stand for other nodes, pass label_names."
+        )
+    locate(hierarchy, labels.require_names("the hierarchy"))
 
 
 def _below(hierarchy: Any, labels: LabelSpace) -> scipy.sparse.csr_array:
     """Return (n_labels, n_nodes): 1 where the label is at or below the node."""
     rows = locate(hierarchy, labels.display_names)
     return lineage_matrix(hierarchy)[rows].astype(np.float32)
-
-
-def _margin_loss(below: scipy.sparse.csr_array) -> MarginLoss:
-    shares = below.mean(axis=0, dtype=np.float64)
-    mean_distance = 2 * shares @ (1 - shares)  # between two labels drawn at random
-    counts = np.diff(below.indptr)
-    above = np.zeros((len(counts), counts.max()), dtype=np.int64)
-    above[np.arange(counts.max()) < counts[:, None]] = below.indices + 1
-    return MarginLoss(torch.from_numpy(above), float(_MEAN_MARGIN / mean_distance))
-
-
-def _label_points(embedder: Any, labels: LabelSpace) -> torch.Tensor:
-    rows = locate(embedder.hierarchy_, labels.display_names)
-    return torch.tensor(embedder.embedding_[rows])

@@ -1,7 +1,6 @@
 """Read y as an array: a column of class labels, or a matrix of zeros and ones."""
 
 import re
-import warnings
 from numbers import Real
 from typing import Any
 
@@ -11,6 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from hypclf._inputs.tables import is_empty, read_table, show, show_rows, show_some
+from hypclf._warnings import warn
 
 _FLAGS = {"0": 0, "false": 0, "1": 1, "true": 1}
 _ZERO_DECIMALS = re.compile(r"[.,]0+$")
@@ -39,11 +39,10 @@ def read_cells(
         flags = _read_indicator(cells, columns, name)
         return flags.toarray() if dense else flags, columns
     if cells.ndim == 2 and not hasattr(y, "columns"):
-        warnings.warn(
+        warn(
             "A column-vector y was passed when a 1d array was expected. It is read as "
             f"one class a row; pass {name}.ravel() to say so.",
             DataConversionWarning,
-            stacklevel=2,
         )
     return _read_labels(cells.ravel(), name), None
 
@@ -122,6 +121,13 @@ def _read_indicator(
         remedy = "Drop the column: it is empty."
     elif all(map(is_empty, column[rows])):
         remedy = "Drop rows that are empty; if an empty cell means 0, use fillna(0)."
+    elif 2 * len(bad) >= cells.shape[1] and len(rows) > len(column) / 2:
+        remedy = (
+            "If the columns are the levels of a hierarchy, from the top down, pass "
+            "LabelHierarchy.labels_from_paths(y) as y and LabelHierarchy.from_paths(y) "
+            "as the hierarchy. Turn lists of labels into 0/1 columns with "
+            "MultiLabelBinarizer, and drop columns that are not labels, such as an ID."
+        )
     else:
         remedy = (
             "Correct those cells, or drop columns that are not labels, such as an ID. "

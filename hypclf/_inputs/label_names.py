@@ -12,6 +12,10 @@ import pandas as pd
 from hypclf._inputs.tables import is_empty, join_some, show, show_some
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
+SPLIT_ADVICE = (
+    "To give a row several labels, make y a 0/1 matrix: "
+    "y.str.replace(r' *[,;|] *', '|', regex=True).str.get_dummies()."
+)
 _WORD_BREAK = re.compile(r"[_/>|]|(?<=[a-z]{2})(?=[A-Z][a-z])")
 
 
@@ -68,6 +72,17 @@ def fold(label: Any) -> str:
     return " ".join(text.casefold().split())
 
 
+def split_joined(label: str) -> list[str]:
+    """Split a cell that lists several labels, even as Python prints a list.
+
+    Examples
+    --------
+    >>> split_joined("late; broken"), split_joined("['late', 'rude']")
+    (['late', 'broken'], ['late', 'rude'])
+    """
+    return [part.strip(" '\"[]{}") for part in re.split(r"[,;|\n]", label)]
+
+
 def readable(name: str) -> str:
     """Spell an identifier as words.
 
@@ -77,6 +92,15 @@ def readable(name: str) -> str:
     ('banking freeze account', 'Play Music')
     """
     return " ".join(_WORD_BREAK.sub(" ", name).split()) or name
+
+
+def node_phrases(nodes: list[str], descriptions: Mapping[Any, Any] | None) -> list[str]:
+    """Return each node's description, or else its name as words."""
+    given = [(descriptions or {}).get(node) for node in nodes]
+    return [
+        readable(node) if is_empty(text) else str(text)
+        for node, text in zip(nodes, given, strict=True)
+    ]
 
 
 def _read_label_names(label_names: Any) -> dict[Any, str]:

@@ -1,6 +1,6 @@
 """Read y into targets, and keep what is known of its labels."""
 
-import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,14 @@ import numpy as np
 import pandas as pd
 
 from hypclf._inputs.label_arrays import read_cells
-from hypclf._inputs.label_names import fold, name_classes, name_columns, readable
+from hypclf._inputs.label_names import (
+    SPLIT_ADVICE,
+    fold,
+    name_classes,
+    name_columns,
+    readable,
+    split_joined,
+)
 from hypclf._inputs.tables import (
     check_column_names,
     is_empty,
@@ -19,6 +26,7 @@ from hypclf._inputs.tables import (
     show_some,
 )
 from hypclf._inputs.targets import ClassTargets, MultiLabelTargets, Targets
+from hypclf._warnings import warn
 
 # With fewer rows than this, it is no surprise that most classes occur once.
 MIN_ROWS_TO_JUDGE = 20
@@ -227,6 +235,23 @@ def read_targets(y: Any, label_names: Any, n_rows: int) -> tuple[LabelSpace, Tar
     return space, ClassTargets(codes.astype(np.int64), len(classes))
 
 
+def warn_of_joined_labels(labels: LabelSpace) -> None:
+    """Warn of classes such as "late,broken", which are made of other labels."""
+    parts = {name: split_joined(name) for name in labels.names or ()}
+    whole = {own[0] for own in parts.values() if len(own) == 1}
+    counts = Counter(part for own in parts.values() for part in set(own))
+    joined = [
+        name
+        for name, own in parts.items()
+        if len(own) > 1 and (whole.intersection(own) or min(counts[p] for p in own) > 1)
+    ]
+    if joined and not labels.multilabel:
+        warn(
+            f"Some classes look like several labels in one cell: {show_some(joined)}. "
+            f"Each such combination is a class of its own. {SPLIT_ADVICE}"
+        )
+
+
 def _warn_of_stray_classes(y: Any, classes: np.ndarray, codes: np.ndarray) -> None:
     """Warn of odd classes that have one row. They may be meant, so none is refused."""
     lone = classes[np.bincount(codes) == 1]
@@ -244,7 +269,7 @@ def _warn_of_stray_classes(y: Any, classes: np.ndarray, codes: np.ndarray) -> No
         )
     else:
         return
-    warnings.warn(problem, UserWarning, stacklevel=2)
+    warn(problem)
 
 
 def _find_strays(y: Any, classes: np.ndarray, lone: np.ndarray) -> list[str]:

@@ -1,7 +1,7 @@
 """Turn whatever container holds the user's data into an array, cell for cell."""
 
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from reprlib import Repr
 from typing import Any
 
@@ -52,6 +52,31 @@ def read_header(data: Any) -> tuple[str, ...] | None:
     if header and all(isinstance(column, str) for column in header):
         return tuple(map(str, header))
     return None
+
+
+def as_table(data: Any) -> Any:
+    """Return rows with named fields as a DataFrame, and anything else as it is.
+
+    That covers other libraries' tables, and rows that are dicts or named tuples. An
+    iterator of other rows comes back as one that still yields them all.
+    """
+    has_rows = is_collection(data) or hasattr(data, "column_names")
+    if isinstance(data, pd.DataFrame | Mapping) or not has_rows:
+        return data
+    if header := read_header(data):
+        return pd.DataFrame({name: _as_array(data[name]) for name in header})
+    first = list(islice(data, 1))
+    rows = chain(first, data) if isinstance(data, Iterator) else data
+    if any(map(_is_record, first)):
+        table = pd.DataFrame(list(rows), dtype=object)
+        return table.drop(columns="Index", errors="ignore")  # from itertuples()
+    return rows
+
+
+def _is_record(row: Any) -> bool:
+    if isinstance(row, Mapping):  # One from dict.fromkeys is a list without repeats.
+        return any(value is not None for value in row.values())
+    return hasattr(row, "_fields")
 
 
 def _as_array(data: Any) -> np.ndarray:

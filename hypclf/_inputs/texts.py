@@ -1,6 +1,5 @@
 """Read X as texts, as pairs of texts, or as precomputed features."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,7 @@ from sklearn.utils import check_array
 
 from hypclf._inputs.tables import check_column_names, read_table, show, show_rows
 from hypclf._sklearn import get_feature_names
+from hypclf._warnings import warn
 
 _NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "complex"}
 
@@ -37,11 +37,9 @@ class Columns:
                 "order."
             )
         elif names and self.count > 1:
-            warnings.warn(
+            warn(
                 f"{name} has no column names, so its columns are taken to be {names}, "
-                "in that order, as in fit.",
-                UserWarning,
-                stacklevel=2,
+                "in that order, as in fit."
             )
 
 

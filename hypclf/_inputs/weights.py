@@ -15,14 +15,18 @@ _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 
 
 def training_weights(
-    space: LabelSpace, targets: Targets, sample_weight: Any, class_weight: Any
+    space: LabelSpace,
+    targets: Targets,
+    sample_weight: Any,
+    class_weight: Any,
+    n_validation: int = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the weight of each row, and of each label's positive cases.
 
     With one class a row, `class_weight` scales the rows, and "balanced" gives every
     class the same total. With several labels a row, it scales each label's positive
     cases, and "balanced" is the odds against the label. Both count rows by their
-    `sample_weight`.
+    `sample_weight`. The last `n_validation` rows have none, and are not counted.
 
     Returns
     -------
@@ -37,8 +41,9 @@ def training_weights(
     array([0.75, 0.75, 1.5 ], dtype=float32)
     """
     memberships = targets.memberships
+    given = memberships[: len(targets) - n_validation]
     rows = check_sample_weight(
-        sample_weight, memberships, dtype=np.float64, ensure_non_negative=True
+        sample_weight, given, dtype=np.float64, ensure_non_negative=True
     )
     _check_range(rows)
     if class_weight is None:
@@ -46,12 +51,13 @@ def training_weights(
     elif isinstance(class_weight, Mapping):
         by_label = _read_mapping(class_weight, space)
     elif isinstance(class_weight, str) and class_weight == "balanced":
-        by_label = _balance(space, rows @ memberships, rows)
+        by_label = _balance(space, rows @ given, rows)
     else:
         raise ValueError(
             "class_weight should be None, 'balanced' or a dict from label to weight; "
             f"got {show(class_weight)}."
         )
+    rows = np.pad(rows, (0, n_validation), constant_values=1)
     if not space.multilabel:
         rows, by_label = rows * (memberships @ by_label), np.ones_like(by_label)
     return _check_range(rows), _check_range(by_label)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ MAX_NODES = 1_000_000
 MAX_DEPTH = 5_000
 MAX_ANCESTOR_PAIRS = 20_000_000
 MAX_CYCLE_SHOWN = 20
+N_FIRST_NAMED = 12
 
 Pair = tuple[str | None, str]
 """A parent and its child. With no parent, the pair only says that the child exists."""
@@ -28,11 +29,19 @@ class Graph(NamedTuple):
     parents: list[list[int]]
     children: list[list[int]]
     ancestors: csr_array
+    added_root: bool  # whether node 0 was put above the roots that were given
+    first_named: list[str]  # the nodes of the first few rows, in their order
 
 
 def build_graph(pairs: Iterable[Pair]) -> Graph:
     """Build the one graph that direct edges and their closure both describe."""
     above = _collect(pairs)
+    first_named = list(islice(above, N_FIRST_NAMED))
+    linked = set(chain.from_iterable(above.values()))
+    # No edge could record a lone node, so the common root is then made explicit.
+    if added_root := any(not ups and n not in linked for n, ups in above.items()):
+        root = unused_name("root", above)
+        above = {node: ups or [root] for node, ups in above.items()} | {root: []}
     levels = _sort_into_levels(above)
     nodes = tuple(chain.from_iterable(levels))
     row_of = {node: row for row, node in enumerate(nodes)}
@@ -42,7 +51,10 @@ def build_graph(pairs: Iterable[Pair]) -> Graph:
         for parent in rows:
             children[parent].append(child)
     depths = [depth for depth, level in enumerate(levels) for _ in level]
-    return Graph(nodes, row_of, depths, parents, children, _to_matrix(ancestors))
+    matrix = _to_matrix(ancestors)
+    return Graph(
+        nodes, row_of, depths, parents, children, matrix, added_root, first_named
+    )
 
 
 def check_limit(count: int, limit: int, what: str) -> None:
@@ -57,21 +69,15 @@ def check_limit(count: int, limit: int, what: str) -> None:
 def _collect(pairs: Iterable[Pair]) -> dict[str, list[str]]:
     """Map each node to the nodes that were given as being above it."""
     above: dict[str, list[str]] = {}
-    linked: set[str] = set()
     for count, (parent, child) in enumerate(pairs, start=1):
         above.setdefault(child, [])
         if parent is not None and parent != child:
             above.setdefault(parent, [])
             above[child].append(parent)
-            linked.update((parent, child))
         check_limit(len(above), MAX_NODES, "nodes")
         check_limit(count, MAX_ANCESTOR_PAIRS, "pairs")
     if not above:
         raise ValueError("The hierarchy is empty; give at least one (parent, child).")
-    if len(linked) < len(above):
-        # No edge could record a lone node, so the common root is made explicit.
-        root = unused_name("root", above)
-        above = {node: ups or [root] for node, ups in above.items()} | {root: []}
     return above
 
 

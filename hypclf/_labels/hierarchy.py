@@ -1,17 +1,17 @@
 """The graph of labels."""
 
 import html
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from hypclf._inputs.tables import show_some
-from hypclf._labels.checks import warn_if_reversed, warn_of_case_twins
+from hypclf._inputs.tables import as_table, show_some
+from hypclf._labels.checks import warn_if_implausible
 from hypclf._labels.graph import Graph, build_graph
 from hypclf._labels.node_names import as_name, describe_unknown
-from hypclf._labels.paths import read_paths, tree_pairs
+from hypclf._labels.paths import as_table_or_mapping, read_paths, tree_pairs
 from hypclf._labels.sources import read_pairs
 
 MAX_NODES_DRAWN = 500
@@ -31,7 +31,7 @@ class LabelHierarchy:
 
         - (parent, child) pairs: direct edges, or their transitive closure. A
           DataFrame has columns named parent and child, or two columns, parent first.
-        - A mapping from parent to children, nested or not.
+        - A mapping or a Series from parent to children, nested or not.
         - A networkx ``DiGraph`` whose edges point from parent to child.
         - ``"parrott"``, ``"goemotions"``, ``"empathetic_dialogues"`` or
           ``"schwartz"``.
@@ -60,9 +60,9 @@ class LabelHierarchy:
         if isinstance(source, LabelHierarchy):
             vars(self).update(vars(source))
             return
+        source = as_table_or_mapping(source, row_length=2)
         vars(self)["_graph"] = build_graph(read_pairs(source))
-        warn_if_reversed(self.roots, self.leaves)
-        warn_of_case_twins(self._graph)
+        warn_if_implausible(self._graph, from_rows=not isinstance(source, Mapping))
 
     @classmethod
     def from_paths(cls, paths: Any, sep: str | None = None) -> Self:
@@ -71,9 +71,9 @@ class LabelHierarchy:
         Parameters
         ----------
         paths : array-like of shape (n_paths, n_levels), DataFrame or mapping
-            Rows may repeat, differ in length or end in empty cells. A name that
+            Rows may repeat, differ in length or end in empty cells. A word that
             follows itself is one node. With `sep`, a row may also be one string,
-            such as ``"billing/other"``.
+            such as ``"billing/other"``, and the numbers of ``"1.1.2"`` stay apart.
         sep : str, default=None
             If given, each node is named by its whole path, joined by `sep`.
             Otherwise a name that stands in two places is refused.
@@ -89,10 +89,11 @@ class LabelHierarchy:
         >>> LabelHierarchy.from_paths(paths, sep="/").leaves
         ('billing/other', 'login/other')
         """
+        paths = as_table_or_mapping(paths)
         graph = build_graph(tree_pairs(paths, sep))
         hierarchy = cls.__new__(cls)
         vars(hierarchy)["_graph"] = graph
-        warn_of_case_twins(graph)
+        warn_if_implausible(graph, from_rows=not isinstance(paths, Mapping))
         return hierarchy
 
     @staticmethod
@@ -116,7 +117,8 @@ class LabelHierarchy:
         >>> LabelHierarchy.labels_from_paths([["billing", "other"], ["login"]], sep="/")
         array(['billing/other', 'login'], dtype=object)
         """
-        labels = [path[-1] if path else None for path in read_paths(paths, sep)]
+        rows = read_paths(as_table(paths), sep)
+        labels = [path[-1] if path else None for path in rows]
         if empty := [row for row, label in enumerate(labels) if label is None]:
             raise ValueError(
                 "Every sample needs a label, but these rows are empty: "

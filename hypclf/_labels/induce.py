@@ -19,7 +19,7 @@ def flat_hierarchy(names: Sequence[str]) -> LabelHierarchy:
     """Put every class directly under one root."""
     names = _check_names(names)
     root = unused_name("root", names)
-    return LabelHierarchy([(root, name) for name in names])
+    return LabelHierarchy({root: names})
 
 
 def induce_hierarchy(names: Sequence[str], vectors: np.ndarray) -> LabelHierarchy:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hypclf._inputs.label_names import fold
+from hypclf._inputs.label_names import SPLIT_ADVICE, fold, split_joined
 from hypclf._inputs.tables import is_empty, show, show_some
 
 MAX_COMPARED_LENGTH = 200
@@ -59,7 +59,10 @@ def describe_unknown(labels: Sequence[str], nodes: Sequence[str]) -> str:
         entries.append(f"{show(label)}{hint}")
     if len(labels) > len(entries):
         entries.append(f"and {len(labels) - len(entries):,} more")
+    parts = split_joined(labels[0])
+    joined = len(parts) > 1 and all(fold(part) in by_folded for part in parts)
     return (
         f"These labels are not in the hierarchy: {', '.join(entries)}. Its nodes are "
         f"{show_some(nodes)}. Correct the labels, or add them to the hierarchy."
+        f"{f' {SPLIT_ADVICE}' if joined else ''}"
     )

@@ -1,20 +1,19 @@
 """Turn each form that a hierarchy comes in into (parent, child) pairs."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from os import PathLike
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from hypclf._inputs.label_names import fold
-from hypclf._inputs.tables import is_collection, show, show_some
+from hypclf._inputs.tables import is_collection, is_empty, show, show_some
 from hypclf._labels.builtin import BUILT_IN
 from hypclf._labels.graph import Pair
 from hypclf._labels.node_names import cell_name
 from hypclf._labels.paths import describe_repeats, pairs_along, read_paths
+from hypclf._warnings import warn
 
 ROLES = ("parent", "child")
 
@@ -56,7 +55,7 @@ def _from_mapping(mapping: Mapping[Any, Any]) -> Iterable[Pair]:
     edges = [pair for pair in pairs if pair[0] is not None]
     is_nested = any(parent not in keys for parent, _ in edges)
     if is_nested and (repeats := describe_repeats(edges)):
-        warnings.warn(f"{repeats} They were merged.", stacklevel=2)
+        warn(f"{repeats} They were merged.")
     return pairs
 
 
@@ -78,10 +77,9 @@ def _from_table(table: Any) -> Iterable[Pair]:
     names = set(chain.from_iterable(pairs))
     used = [headers[parent], headers[child]]
     if any(isinstance(header, str) and header.strip() in names for header in used):
-        warnings.warn(
+        warn(
             f"The column names {show_some(used)} look like an edge, which was left "
-            "out. If the file has no header, read it with header=None.",
-            stacklevel=2,
+            "out. If the file has no header, read it with header=None."
         )
     return pairs
 
@@ -103,14 +101,15 @@ def _find_columns(headers: list[Any], cells: np.ndarray) -> tuple[int, int]:
         return roles.index("parent"), roles.index("child")
     columns = list(range(len(headers)))
     if len(columns) > len(ROLES):
-        columns = [column for column in columns if not pd.isna(cells[:, column]).all()]
+        columns = [c for c in columns if not all(map(is_empty, cells[:, c]))]
     if len(columns) != len(ROLES):
         advice = (
             "If the file uses another separator, or has a title above its header, "
             "pass sep or skiprows to pandas.read_csv."
             if len(columns) < len(ROLES)
             else "Name or select two or, if each row is a path from root to leaf, "
-            "use LabelHierarchy.from_paths."
+            "use LabelHierarchy.from_paths. Skip a title with skiprows in "
+            "pandas.read_csv."
         )
         raise ValueError(
             "Expected columns named parent and child, or just two columns; got "
@@ -140,27 +139,28 @@ def _from_rows(rows: Iterable[Any]) -> Iterator[Pair]:
     if not parents:
         raise ValueError(
             "The hierarchy is empty: no row has both a parent and a child. Give at "
-            "least one such pair."
+            "least one such pair. If they were read from a file, check sep and "
+            "skiprows in pandas.read_csv."
         )
     # A table that means an empty parent as "top level" says so for all its roots.
     lone = without_parent - parents - children
     if lone and parents - children - without_parent:
-        warnings.warn(
+        warn(
             f"The parent cell is empty for {show_some(sorted(lone))}, so they were "
             "put at the top level. If the cells were merged, fill them with "
-            "DataFrame.ffill().",
-            stacklevel=2,
+            "DataFrame.ffill()."
         )
 
 
 def _two_names(row: Any, number: int) -> tuple[str | None, str | None]:
     if is_collection(row) and not isinstance(row, Mapping | set | frozenset):
         names = [cell_name(cell) for cell in row]
-        if len(names) == len(ROLES):
+        if len(names) >= len(ROLES) and not any(names[len(ROLES) :]):
             return names[0], names[1]
         if not any(names):
             return None, None
     raise ValueError(
         f"Row {number} of the hierarchy is {show(row)}; expected a (parent, child) "
-        "pair. For rows from root to leaf, use LabelHierarchy.from_paths."
+        "pair. For rows from root to leaf, use LabelHierarchy.from_paths. Drop a title "
+        "row, as skiprows does in pandas.read_csv."
     )

@@ -6,25 +6,31 @@ joblib's own cache is keyed by whole arguments, and no two folds pass the same t
 import hashlib
 import json
 import sqlite3
+import zlib
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
 
 from hypclf._nn.tokens import Text
+from hypclf._warnings import warn
 
 # A worker locks a shard while it encodes what the shard lacks, so no text is encoded
 # twice. With many shards, the others find one that is free.
 _N_SHARDS = 16
 _SECONDS_TO_WAIT_FOR_A_SHARD = 0.05
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+Encode = Callable[[list[Text]], np.ndarray]
 
 
-def encode_once(
-    texts: Sequence[Text], encode: Callable[[list[Text]], np.ndarray], folder: Path
-) -> np.ndarray:
-    """Return ``encode(texts)``, calling it for those that ``folder`` does not hold."""
+def encode_once(texts: Sequence[Text], encode: Encode, folder: Path) -> np.ndarray:
+    """Return ``encode(texts)``, calling it for those that ``folder`` does not hold.
+
+    A cache that cannot be used costs time, with a warning, and never changes a result.
+    """
     keys = [hashlib.sha256(json.dumps(text).encode()).digest() for text in texts]
     shards: dict[int, dict[bytes, Text]] = defaultdict(dict)
     for key, text in zip(keys, texts, strict=True):
@@ -34,11 +40,26 @@ def encode_once(
     queue = deque(shards)
     while queue:
         shard = queue.popleft()
+        path = folder / f"{shard}.sqlite"
         try:
-            vectors |= _fill(folder / f"{shard}.sqlite", shards[shard], encode)
+            _fill(path, shards[shard], encode, vectors)
         except _ShardBusy:
             queue.append(shard)
+        except (sqlite3.Error, OSError) as error:
+            warn_of_bad_cache(folder, error)
+            if getattr(error, "sqlite_errorcode", None) in _DAMAGED:
+                with suppress(OSError):
+                    path.unlink()
+            _encode_missing(shards[shard], encode, vectors)
     return np.stack([np.frombuffer(vectors[key], "<f4") for key in keys])
+
+
+def warn_of_bad_cache(folder: Path, cause: object) -> None:
+    """Say that the cache failed, and why."""
+    warn(
+        f"The cache in memory cannot be used, so texts are encoded afresh: {cause}. "
+        f"Check that {folder} can be written to and has space, or delete it."
+    )
 
 
 class _ShardBusy(Exception):
@@ -46,8 +67,10 @@ class _ShardBusy(Exception):
 
 
 def _fill(
-    path: Path, texts: dict[bytes, Text], encode: Callable[[list[Text]], np.ndarray]
-) -> dict[bytes, bytes]:
+    path: Path, texts: dict[bytes, Text], encode: Encode, vectors: dict[bytes, bytes]
+) -> None:
+    """Add the vectors of one shard's texts to ``vectors``, and to its file."""
+    path.parent.mkdir(exist_ok=True)
     connection = sqlite3.connect(
         path, timeout=_SECONDS_TO_WAIT_FOR_A_SHARD, isolation_level=None
     )
@@ -58,13 +81,26 @@ def _fill(
             if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
                 raise _ShardBusy from error
             raise
-        connection.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, data)")
-        query = "SELECT key, data FROM vectors WHERE key = ?"
-        found = dict(row for key in texts for row in connection.execute(query, [key]))
-        if missing := [key for key in texts if key not in found]:
-            encoded = encode([texts[key] for key in missing]).astype("<f4")
-            new = {key: x.tobytes() for key, x in zip(missing, encoded, strict=True)}
-            connection.executemany("INSERT INTO vectors VALUES (?, ?)", new.items())
-            found |= new
+        connection.execute(
+            "CREATE TABLE IF NOT EXISTS rows (key PRIMARY KEY, data, crc)"
+        )
+        query = "SELECT CAST(data AS BLOB), crc FROM rows WHERE key = ?"
+        for key in texts:
+            for data, crc in connection.execute(query, [key]):
+                if data and crc == zlib.crc32(key + data):
+                    vectors[key] = data
+                else:
+                    warn_of_bad_cache(path.parent, "some of its vectors are damaged")
+        new = _encode_missing(texts, encode, vectors)
+        rows = ((key, vectors[key], zlib.crc32(key + vectors[key])) for key in new)
+        connection.executemany("REPLACE INTO rows VALUES (?, ?, ?)", rows)
         connection.execute("COMMIT")
-    return found
+
+
+def _encode_missing(
+    texts: dict[bytes, Text], encode: Encode, vectors: dict[bytes, bytes]
+) -> list[bytes]:
+    if missing := [key for key in texts if key not in vectors]:
+        encoded = encode([texts[key] for key in missing]).astype("<f4")
+        vectors.update(zip(missing, map(np.ndarray.tobytes, encoded), strict=True))
+    return missing

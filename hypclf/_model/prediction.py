@@ -3,7 +3,6 @@
 Every prediction method goes through `infer`, and so does validation during a fit.
 """
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hypclf._nn.devices import explain_out_of_memory, to_device
+from hypclf._nn.devices import explain_out_of_memory, no_autocast, to_device
 from hypclf._nn.encoder import Encoder
 from hypclf._nn.heads import Outputs
 from hypclf._nn.network import Network
+from hypclf._nn.pretrained import MULTILINGUAL
 from hypclf._nn.tokens import Text, TokenTable
+from hypclf._warnings import warn
 
 from .cache import encode_once
 
@@ -48,7 +49,7 @@ def infer(network: Network, inputs: Inputs, runtime: Runtime) -> Iterator[Output
         for vectors in _vector_chunks(network.encoder, inputs, runtime):
             for start in range(0, vectors.shape[0], size):
                 x = to_device(dense(vectors[start : start + size]), runtime.device)
-                with torch.inference_mode():
+                with torch.inference_mode(), no_autocast(runtime.device):
                     outputs = network.head(x)
                 yield {**outputs, "vectors": x}
 
@@ -80,13 +81,13 @@ def _vector_chunks(
     if encoder is not None and isinstance(inputs, TokenTable):
         yield encode_tokens(encoder, inputs, runtime)
     elif encoder is not None and isinstance(inputs, list):
-        n_truncated = 0
+        counts = np.zeros(3, dtype=int)
         for start in range(0, len(inputs), TEXTS_PER_CHUNK):
             texts = inputs[start : start + TEXTS_PER_CHUNK]
             vectors, tokens = encode_texts(encoder, texts, runtime)
-            n_truncated += int(tokens.truncated.sum())
+            counts += count_losses(tokens)
             yield vectors
-        warn_of_truncation(n_truncated, len(inputs), encoder)
+        warn_of_losses(counts, encoder)
     else:
         yield inputs
 
@@ -126,21 +127,32 @@ def encode_tokens(
     """Return each text's vector, from batches of like length and bounded size."""
     order, outputs = tokens.longest_first(), []
     budget = _TOKENS_ON_CPU if runtime.device.type == "cpu" else _TOKENS_ON_GPU
+    fill = encoder.uses_flash_attention(runtime.device, runtime.dtype)
     batch_of_row = tokens.lengths[order].cumsum() // budget
     for rows in np.split(order, np.flatnonzero(np.diff(batch_of_row)) + 1):
-        batch = to_device(tokens[rows].pack(), runtime.device)
+        batch = to_device(tokens[rows].pack(fill=fill), runtime.device)
         outputs.append(encoder(batch, runtime.dtype))
-        advance(len(batch.ids) / len(tokens.ids))
+        advance(tokens.lengths[rows].sum() / len(tokens.ids))
     return torch.cat(outputs).cpu().numpy()[order.argsort()]
 
 
-def warn_of_truncation(n_truncated: int, n_texts: int, encoder: Encoder) -> None:
-    """Give one warning that counts the texts that were cut short, if any were."""
+def count_losses(tokens: TokenTable) -> np.ndarray:
+    """Count the texts: those cut short, those of unknown tokens, and all."""
+    return np.array([tokens.truncated.sum(), tokens.unreadable.sum(), len(tokens)])
+
+
+def warn_of_losses(counts: np.ndarray, encoder: Encoder) -> None:
+    """Say how many texts the tokenizer did not keep whole, if there were any."""
+    n_truncated, n_unreadable, n_texts = counts
     if n_truncated:
-        warnings.warn(
+        warn(
             f"{n_truncated} of {n_texts} texts were truncated to "
             f"{encoder.tokenizer.max_length} tokens, which is max_length or the "
-            "encoder's own limit, whichever is lower.",
-            UserWarning,
-            stacklevel=2,
+            "encoder's own limit, whichever is lower."
+        )
+    if n_unreadable:
+        warn(
+            f"{n_unreadable} of {n_texts} texts are mostly unknown tokens to the "
+            "encoder, which cannot tell such texts apart. If they are in another "
+            f"language, fit with encoder={MULTILINGUAL!r}."
         )

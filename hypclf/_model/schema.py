@@ -60,7 +60,11 @@ def encoder_fields(encoder: Encoder) -> Fields:
         config=json.dumps(encoder.config),
         tokenizer=encoder.tokenizer.definition,
         max_length=encoder.tokenizer.max_length,
+        prompt=encoder.tokenizer.prompt,
+        truncation_side=encoder.tokenizer.truncation_side,
+        split_special_tokens=encoder.tokenizer.split_special_tokens,
         pooling=encoder.pooling,
+        normalize=encoder.normalize,
         takes_types=encoder.takes_types,
         weights=_weights(encoder.model),
     )
@@ -82,7 +86,7 @@ def from_fields(fields: Fields) -> Model:
         encoder = fields["encoder"] and _build_encoder(fields["encoder"])
         with NoRandomWeights():
             head = HEADS[fields["head"]["kind"]](**fields["head"]["settings"])
-        _load(head, fields["head"]["weights"])
+        _load(head.float(), fields["head"]["weights"])
     except Exception as error:  # tokenizers raises a bare Exception
         raise ValueError(f"The saved network cannot be rebuilt: {error}") from error
     saved = fields["labels"]
@@ -105,8 +109,16 @@ def from_fields(fields: Fields) -> Model:
 def _build_encoder(fields: Fields) -> Encoder:
     model = rebuild(json.loads(fields["config"]), len(fields["weights"]))
     _load(model, fields["weights"])
-    tokenizer = Tokenizer(fields["tokenizer"], fields["max_length"])
-    return Encoder(model, tokenizer, fields["pooling"], fields["takes_types"])
+    tokenizer = Tokenizer(
+        fields["tokenizer"],
+        fields["max_length"],
+        fields["prompt"],
+        fields["truncation_side"],
+        fields["split_special_tokens"],
+    )
+    return Encoder(
+        model, tokenizer, fields["pooling"], fields["takes_types"], fields["normalize"]
+    )
 
 
 def _weights(module: nn.Module) -> Fields:

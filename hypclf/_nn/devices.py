@@ -89,19 +89,32 @@ def to_device(value: Any, device: torch.device) -> Any:
     return value.to(device)
 
 
+def no_autocast(device: torch.device) -> torch.autocast:
+    """Turn off any autocast that the caller has on."""
+    return torch.autocast(device.type, enabled=False)
+
+
 @contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch for the block, and put its global random state back afterwards."""
+def isolated(seed: int, device: torch.device) -> Iterator[None]:
+    """Give the block a seed and torch's usual settings, and then restore the user's."""
     on_cpu = device.type == "cpu"
     with (
         _GLOBAL_GENERATOR_LOCK,
         torch.random.fork_rng([] if on_cpu else [device], device_type=device.type),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        no_autocast(device),
     ):
         torch.default_generator.manual_seed(seed)
         if not on_cpu:
             state = torch.Generator(device).manual_seed(seed).get_state()
             torch.get_device_module(device).set_rng_state(state, device)
-        yield
+        dtype = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float32)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(dtype)
 
 
 @contextmanager

@@ -6,9 +6,13 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import torch
+from tokenizers import normalizers
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
+from hypclf._warnings import warn
+
+from .devices import to_device
 from .layers import ActiveRows, use_quick_layers
 from .packing import (
     TokenBatch,
@@ -31,6 +35,8 @@ PACKED_MODELS = frozenset(
         "XLMRobertaModel",
     }
 )
+# max_length="auto" for a plain transformer, and for one that states no limit at all.
+_USUAL_MAX_LENGTH, _LONGEST_TEXT = 256, 2**20
 _PACKED_ATTENTION = "hypclf_packed"
 # The padded cells that cost about as much as running one more block.
 _PADDING_IN_CPU_MODEL, _PADDING_IN_CPU_ATTENTION, _PADDING_ON_GPU = 64, 256, 4096
@@ -44,13 +50,20 @@ class Encoder(nn.Module):
     """
 
     def __init__(
-        self, model: Any, tokenizer: Tokenizer, pooling: str, takes_types: bool
+        self,
+        model: Any,
+        tokenizer: Tokenizer,
+        pooling: str,
+        takes_types: bool,
+        normalize: bool,
     ) -> None:
         super().__init__()
         self.model = model
         self.tokenizer = tokenizer
         self.pooling = pooling
         self.takes_types = takes_types
+        self.normalize = normalize
+        self._runs_in = {torch.float32: True}
         self.packed = _can_pack(model)
         if self.packed:
             AttentionInterface.register(_PACKED_ATTENTION, packed_attention)
@@ -58,17 +71,45 @@ class Encoder(nn.Module):
             use_quick_layers(model)
 
     @classmethod
-    def from_pretrained(cls, name: str, *, pooling: str, max_length: int) -> Self:
-        """Load the encoder, lowering ``max_length`` to the most that it can take."""
-        model, source = load_pretrained(name)
-        limits = [max_length, source.model_max_length]
+    def from_pretrained(cls, name: str, *, pooling: str, max_length: int | str) -> Self:
+        """Load the encoder. What is left on ``"auto"`` is as its makers saved it."""
+        model, source, recipe = load_pretrained(name)
+        own_limit = source.model_max_length
+        if max_length == "auto":
+            max_length = own_limit if recipe.declared else _USUAL_MAX_LENGTH
+            if recipe.max_length:
+                max_length = own_limit = recipe.max_length
+        limits = [int(max_length), own_limit, _LONGEST_TEXT]
         if (n_positions := getattr(model.config, "max_position_embeddings", 0)) > 0:
             limits.append(n_positions - _first_position(model))
-        tokenizer = Tokenizer(source.backend_tokenizer.to_str(), min(limits))
+        backend = source.backend_tokenizer
+        if recipe.lower_case:
+            steps = [normalizers.Lowercase(), backend.normalizer]
+            backend.normalizer = normalizers.Sequence(
+                [s for s in steps if s is not None]
+            )
+        tokenizer = Tokenizer(
+            backend.to_str(),
+            min(limits),
+            recipe.prompt,
+            source.truncation_side,
+            source.split_special_tokens,
+        )
         takes_types = "token_type_ids" in source.model_input_names and (
             getattr(model.config, "type_vocab_size", 0) > 1
         )
-        return cls(model, tokenizer, pooling, takes_types).eval()
+        if pooling != "auto":
+            return cls(model, tokenizer, pooling, takes_types, False).eval()
+        if recipe.ignored:
+            warn(
+                f"encoder={name!r} was saved with {', '.join(recipe.ignored)}, which "
+                f"hypclf leaves out. It uses {recipe.pooling} pooling, so its vectors "
+                "differ from those of SentenceTransformer.encode. Setting pooling "
+                "yourself ends this warning."
+            )
+        return cls(
+            model, tokenizer, recipe.pooling, takes_types, recipe.normalize
+        ).eval()
 
     @property
     def config(self) -> dict[str, Any]:
@@ -121,19 +162,44 @@ class Encoder(nn.Module):
 
     def forward(self, batch: TokenBatch, dtype: torch.dtype = torch.float32) -> Tensor:
         """Return (n_texts, width) in float32, with the products done in ``dtype``."""
+        if not (self.packed or self._can_run_in(dtype, batch.ids.device)):
+            dtype = torch.float32
+        vectors = self._pool(self._states(batch, dtype).float(), batch)[: batch.n_texts]
+        return nn.functional.normalize(vectors) if self.normalize else vectors
+
+    def _pool(self, states: Tensor, batch: TokenBatch) -> Tensor:
+        """Go from (n_tokens, width) to a row for each text, filler included."""
+        if self.pooling == "cls":
+            return states.index_select(0, batch.offsets[:-1])
+        if self.pooling == "last":
+            return states.index_select(0, batch.offsets[1:] - 1)
+        empty = states.new_zeros(len(batch.lengths), states.shape[1])
+        if self.pooling == "max":
+            owners = batch.owners[:, None].expand_as(states)
+            return empty.scatter_reduce(0, owners, states, "amax", include_self=False)
+        return empty.index_add(0, batch.owners, states) / batch.offsets.diff()[:, None]
+
+    def _states(self, batch: TokenBatch, dtype: torch.dtype) -> Tensor:
         with torch.autocast(
             batch.ids.device.type,
             dtype,
             enabled=dtype != torch.float32,
             cache_enabled=False,
         ):
-            states = self._packed(batch, dtype) if self.packed else self._padded(batch)
-        states = states.float()  # (n_tokens, width)
-        if self.pooling == "cls":
-            return states.index_select(0, batch.offsets[: batch.n_texts])
-        sums = states.new_zeros(len(batch.lengths), states.shape[1])
-        means = sums.index_add(0, batch.owners, states) / batch.offsets.diff()[:, None]
-        return means[: batch.n_texts]
+            return self._packed(batch, dtype) if self.packed else self._padded(batch)
+
+    def _can_run_in(self, dtype: torch.dtype, device: torch.device) -> bool:
+        """Try a text once. Some models, such as DeBERTa v1, overflow in 16 bits."""
+        if dtype not in self._runs_in:
+            batch = to_device(self.tokenizer(["a b", "a"]).pack(), device)
+            try:
+                with torch.no_grad(), torch.random.fork_rng([]):
+                    self._runs_in[dtype] = bool(
+                        self._states(batch, dtype).isfinite().all()
+                    )
+            except RuntimeError:
+                self._runs_in[dtype] = False
+        return self._runs_in[dtype]
 
     def _packed(self, batch: TokenBatch, dtype: torch.dtype) -> Tensor:
         blocks = None

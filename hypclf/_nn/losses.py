@@ -92,30 +92,38 @@ class DistanceWeightedLoss(CrossEntropy):
 class MarginLoss(nn.Module):
     """Cross-entropy in which the right class must beat each other one by a margin.
 
-    The margin is in proportion to the distance between the two in the hierarchy: the
-    number of nodes that are at or above just one of them. ``above``, (n_labels, depth),
-    lists the nodes at or above each label, numbered from 1 and padded with 0.
+    The margin is ``slope * distance + offset``, kept from 0 to ``limit``, where the
+    distance is that between the two classes' points in the ball.
     """
 
-    above: Tensor
-    n_above: Tensor
+    points: Tensor
+    scales: Tensor
+    strength: Tensor  # multiplies the margins; the training loop takes it from 1 to 0
 
-    def __init__(self, above: Tensor, margin_per_node: float) -> None:
+    def __init__(self, points: Tensor, slope: float, offset: float, limit: float):
         super().__init__()
-        self.register_buffer("above", above)
-        self.register_buffer("n_above", above.count_nonzero(dim=1).float())
-        self.n_nodes = int(above.max()) + 1
-        self.margin_per_node = margin_per_node
+        # 1 - |x|² needs the float64 that the points come in. The rest does not.
+        scales = 1 / (1 - points.square().sum(dim=1))
+        self.register_buffer("points", points.float())
+        self.register_buffer("scales", scales.float())
+        self.register_buffer("strength", torch.ones(()), persistent=False)
+        self.slope, self.offset, self.limit = slope, offset, limit
 
-    def forward(self, outputs: Outputs, targets: OneClass) -> Tensor:
-        own = self.above[targets.codes].T  # (depth, n_texts)
-        marks = self.n_above.new_zeros(self.n_nodes, len(targets.codes))
-        marks.scatter_(0, own, (own > 0).float())
-        # Each label sums the marks of its own nodes, so time follows labels x depth.
-        shared = F.embedding_bag(self.above, marks, mode="sum").T
-        distances = self.n_above[targets.codes, None] + self.n_above - 2 * shared
-        logits = outputs["logits"].add(distances, alpha=self.margin_per_node)
-        return targets.cross_entropy(logits)
+    def forward(self, outputs: Outputs, targets: Form) -> Tensor:
+        assert isinstance(targets, OneClass)
+        margins = self.margins(targets.codes)
+        return targets.cross_entropy(outputs["logits"].addcmul(margins, self.strength))
+
+    def margins(self, codes: Tensor) -> Tensor:
+        """Return the margins of some classes over every class: (n, n_labels)."""
+        # Eq. 6, in place, as there may be tens of thousands of classes.
+        squares = 1 - 1 / self.scales
+        gaps = torch.addmm(squares, self.points[codes], self.points.T, alpha=-2)
+        gaps.add_(squares[codes, None]).clamp_(min=0)
+        u = gaps.mul_(self.scales).mul_(2 * self.scales[codes, None]).clamp_(max=1e18)
+        distances = (u + 2).mul_(u).sqrt_().add_(u).add_(1).log_()
+        margins = distances.mul_(self.slope).add_(self.offset).clamp_(0, self.limit)
+        return margins.scatter_(1, codes[:, None], 0.0)
 
 
 class GroupedLoss(CrossEntropy):

@@ -1,6 +1,7 @@
 """Batches of texts laid end to end, and attention that keeps the texts apart."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -71,15 +72,32 @@ def has_flash_attention(device: torch.device, dtype: torch.dtype, width: int) ->
     return (
         device.type == "cuda"
         and dtype in (torch.bfloat16, torch.float16)
-        and torch.cuda.get_device_capability(device)[0] >= 8
         and width % _FLASH_MULTIPLE == 0
         and width <= _FLASH_MAX_WIDTH
+        and torch.backends.cuda.is_flash_attention_available()  # Not on Windows.
+        and (
+            _flash_attention_runs(device, dtype, width)
+            if torch.version.hip  # On ROCm, only trying tells which cards have it.
+            else torch.cuda.get_device_capability(device)[0] >= 8
+        )
     )
+
+
+@cache
+def _flash_attention_runs(device: torch.device, dtype: torch.dtype, width: int) -> bool:
+    try:
+        x = torch.zeros(2, 1, width, dtype=dtype, device=device)
+        offsets = torch.tensor([0, 2], dtype=torch.int32, device=device)
+        varlen_attn(x, x, x, offsets, offsets, 2, 2)
+    except RuntimeError:
+        return False
+    return True
 
 
 def length_bound(batch: TokenBatch) -> int:
     """Return a power of two, shared by many batches, that no text is longer than."""
-    return max(256, 1 << (max(batch.lengths) - 1).bit_length())
+    # Above 128, newer torch turns to cuDNN, which is slow to plan for each shape.
+    return max(128, 1 << (max(batch.lengths) - 1).bit_length())
 
 
 def packed_attention(

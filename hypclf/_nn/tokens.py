@@ -29,26 +29,33 @@ class TokenTable:
     starts: np.ndarray  # (n_texts,)
     lengths: np.ndarray  # (n_texts,)
     truncated: np.ndarray  # (n_texts,) bool
+    unreadable: np.ndarray  # (n_texts,) bool: mostly unknown tokens
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         """Return some of the texts, sharing the arrays of tokens."""
-        parts = self.starts[rows], self.lengths[rows], self.truncated[rows]
-        return type(self)(self.ids, self.types, *parts)
+        by_text = self.starts, self.lengths, self.truncated, self.unreadable
+        return type(self)(self.ids, self.types, *(array[rows] for array in by_text))
 
     def longest_first(self) -> np.ndarray:
         """Return the order in which the texts pack with the least padding."""
         return np.argsort(-self.lengths, kind="stable")
 
     def pack(self, *, fill: bool = False) -> TokenBatch:
-        """Lay the texts end to end; with ``fill``, up to one of a few sizes."""
+        """Lay the texts end to end.
+
+        With ``fill``, filler texts bring the numbers of texts and of tokens up to one
+        of a few sizes, as a GPU prepares its kernels anew for each shape.
+        """
         starts, lengths = self.starts, self.lengths
         n_tokens = int(lengths.sum())
         if fill:
-            lengths = np.append(lengths, _rounded_up(n_tokens) - n_tokens)
-            starts = np.append(starts, 0)
+            n_fillers = _rounded_up(len(self), 8) - len(self)
+            n_more = _rounded_up(n_tokens + n_fillers - 1, 128) - n_tokens
+            lengths = np.append(lengths, (n_more + np.arange(n_fillers)) // n_fillers)
+            starts = np.pad(starts, (0, n_fillers))
         offsets = np.concatenate([[0], lengths.cumsum()])
         owners = np.repeat(np.arange(len(lengths)), lengths)
         positions = np.arange(len(owners)) - offsets[owners]
@@ -65,19 +72,45 @@ class TokenTable:
         )
 
 
-def _rounded_up(n_tokens: int) -> int:
-    """Return the next size above ``n_tokens``, of four sizes to each doubling."""
-    step = 1 << max(7, n_tokens.bit_length() - 3)
-    return (n_tokens // step + 1) * step
+def _rounded_up(count: int, min_step: int) -> int:
+    """Return the next size above ``count``, of four sizes to each doubling."""
+    step = max(min_step, (1 << count.bit_length()) // 8)
+    return (count // step + 1) * step
 
 
 class Tokenizer:
-    """A tokenizer whose settings never change, so that threads can share it."""
+    """A tokenizer whose settings never change, so that threads can share it.
 
-    def __init__(self, definition: str, max_length: int) -> None:
+    Parameters
+    ----------
+    definition : str
+        The tokenizers library's JSON.
+    max_length : int
+        The most tokens of a text or a pair.
+    prompt : str
+        What is put before each text.
+    truncation_side : {"right", "left"}
+        The end of a long text that is cut.
+    split_special_tokens : bool
+        Whether "[SEP]" in a text is read as ordinary characters.
+    """
+
+    def __init__(
+        self,
+        definition: str,
+        max_length: int,
+        prompt: str = "",
+        truncation_side: str = "right",
+        split_special_tokens: bool = False,
+    ) -> None:
         self.definition = definition
         self.max_length = max_length
+        self.prompt = prompt
+        self.truncation_side = truncation_side
+        self.split_special_tokens = split_special_tokens
         self._backend = tokenizers.Tokenizer.from_str(definition)
+        self._backend.encode_special_tokens = split_special_tokens
+        self._unknown = _unknown_id(self._backend)
         n_special = self._backend.num_special_tokens_to_add(is_pair=True)
         if max_length < n_special + 2:
             raise ValueError(
@@ -85,41 +118,54 @@ class Tokenizer:
                 f"special tokens. Use at least {n_special + 2}."
             )
         self._backend.no_padding()
-        self._backend.enable_truncation(max_length)
+        self._backend.enable_truncation(max_length, direction=truncation_side)
 
     def __call__(self, texts: Sequence[Text]) -> TokenTable:
         chunks = [
             self._encode(texts[start : start + _CHUNK_SIZE])
             for start in range(0, len(texts), _CHUNK_SIZE)
         ]
-        ids, types, lengths, truncated = map(np.concatenate, zip(*chunks, strict=True))
-        return TokenTable(ids, types, lengths.cumsum() - lengths, lengths, truncated)
+        ids, types, lengths, *flags = map(np.concatenate, zip(*chunks, strict=True))
+        return TokenTable(ids, types, lengths.cumsum() - lengths, lengths, *flags)
 
     def _encode(self, texts: Sequence[Text]) -> tuple[np.ndarray, ...]:
         limit = self.max_length * _MAX_CHARACTERS_PER_TOKEN
-        clipped = [
-            text[:limit]
-            if isinstance(text, str)
-            else (text[0][:limit], text[1][:limit])
-            for text in texts
+        kept = slice(limit) if self.truncation_side == "right" else slice(-limit, None)
+        rows = [(text,) if isinstance(text, str) else text for text in texts]
+        clipped: list[Any] = [
+            ((self.prompt + first)[kept], *(second[kept] for second in rest))
+            for first, *rest in rows
         ]
-        if torch.get_num_threads() > 1:
-            encodings = self._backend.encode_batch_fast(clipped)
+        if torch.get_num_threads() > 1 and len(rows) > 1:
+            inputs = [row[0] if len(row) == 1 else row for row in clipped]
+            encodings = self._backend.encode_batch_fast(inputs)
         else:  # A worker that was given one core starts no pool of threads.
-            encodings = [
-                self._backend.encode(*([text] if isinstance(text, str) else text))
-                for text in clipped
-            ]
+            encodings = [self._backend.encode(*row) for row in clipped]
         # A tokenizer that adds no special tokens leaves an empty text with none.
         ids = [encoding.ids or [0] for encoding in encodings]
         types = (encoding.type_ids or [0] for encoding in encodings)
         truncated = [
-            bool(encoding.overflowing) or short != text
-            for encoding, short, text in zip(encodings, clipped, texts, strict=True)
+            bool(encoding.overflowing) or max(map(len, row)) > limit
+            for encoding, row in zip(encodings, rows, strict=True)
         ]
         return (
             np.fromiter(chain.from_iterable(ids), np.int32),
             np.fromiter(chain.from_iterable(types), np.int8),
             np.fromiter(map(len, ids), np.int64),
             np.array(truncated),
+            np.fromiter(map(self._is_unreadable, ids, clipped), bool),
         )
+
+    def _is_unreadable(self, ids: list[int], row: tuple[str, ...]) -> bool:
+        """Tell whether most tokens are unknown, in a text that is not just symbols."""
+        if not (n_unknown := ids.count(self._unknown)):
+            return False
+        n_words = len(ids) - self._backend.num_special_tokens_to_add(len(row) > 1)
+        return 2 * n_unknown > n_words and any(map(str.isalpha, "".join(row)))
+
+
+def _unknown_id(backend: tokenizers.Tokenizer) -> int:
+    """Return the id of the token for what the vocabulary lacks, or -1."""
+    # A unigram model does not expose its own, which is "<unk>" by convention.
+    found = backend.token_to_id(getattr(backend.model, "unk_token", None) or "<unk>")
+    return -1 if found is None else found

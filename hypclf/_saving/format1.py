@@ -9,6 +9,13 @@ from typing import Any
 
 _GROUPER = ("labels_", "groups_", "n_features_in_", "feature_names_in_")
 _EMBEDDER = ("embedding_", "nodes_", "hierarchy_", "loss_curve_", "n_iter_")
+# What every encoder did before these were settings.
+_ENCODER_SETTINGS = {
+    "prompt": "",
+    "truncation_side": "right",
+    "split_special_tokens": False,
+    "normalize": False,
+}
 
 
 def upgrade(node: Any, objects: dict[str, Any], path: str = "") -> dict[str, Any]:
@@ -68,7 +75,7 @@ def _model_fields(attributes: dict[str, Any]) -> dict[str, Any]:
     if encoder is not None:
         config = json.dumps(encoder["config"])
         own = {**encoder, "config": config, "weights": weights("encoder.model.")}
-        encoder = {"fields": own}
+        encoder = {"fields": own | _ENCODER_SETTINGS}
     columns = {"count": take("n_features_in_"), "names": take("feature_names_in_")}
     return {
         "columns": {"fields": columns},

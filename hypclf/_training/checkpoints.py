@@ -1,8 +1,10 @@
 """The state of a fit on disk, from which the same fit goes on after a crash."""
 
+import copy
 import os
-import pickle
+import re
 import time
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,25 +29,36 @@ from .plan import Plan
 SECONDS_BETWEEN_SAVES = 600
 # A fit resumes from its checkpoint even if these have changed.
 _INCIDENTAL = {"checkpoint_dir", "memory", "skorch_callbacks", "verbose"}
+# These count by what was read from them. Reading a networkx graph, say, changes it.
+_READ = {
+    "class_weight",
+    "hierarchy",
+    "label_descriptions",
+    "label_groups",
+    "label_names",
+}
 
 
-def checkpoint_stem(estimator: Any, data: Data) -> Path | None:
+def checkpoint_stem(estimator: Any, data: Data, structure: Any) -> Path | None:
     """Return a path in ``checkpoint_dir`` that only the same fit would be given."""
     if estimator.checkpoint_dir is None:
         return None
     folder = Path(estimator.checkpoint_dir).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
     parameters = estimator.get_params(deep=False)
-    decisive = {key: parameters[key] for key in parameters.keys() - _INCIDENTAL}
-    if callable(scoring := estimator.scoring):  # A lambda cannot be hashed.
-        decisive["scoring"] = getattr(scoring, "__qualname__", scoring)
-    return folder / joblib.hash([type(estimator).__name__, decisive, data])
+    decisive = {key: parameters[key] for key in parameters.keys() - _INCIDENTAL - _READ}
+    # A lambda cannot be hashed, and its address differs between runs.
+    decisive["scoring"] = re.sub(r" at 0x\w+", "", repr(estimator.scoring))
+    return folder / joblib.hash([type(estimator).__name__, decisive, data, structure])
 
 
 def random_numbers(random_state: Any, stem: Path | None) -> np.random.RandomState:
-    """Return a generator other than NumPy's global one; on resuming, the same."""
+    """Return a generator of the fit's own; on resuming, the same one.
+
+    A user's generator is copied, so that a fit that fails does not advance it.
+    """
     if random_state is not None:
-        return check_random_state(random_state)
+        return copy.deepcopy(check_random_state(random_state))
     return np.random.RandomState(int(stem.name[:8], 16) if stem else None)
 
 
@@ -71,8 +84,11 @@ class Resume(Callback):
         if not self.path.exists():
             return
         try:
+            with zipfile.ZipFile(self.path) as archive:  # torch checks no checksum.
+                if (member := archive.testzip()) is not None:
+                    raise zipfile.BadZipFile(f"{member} does not match its checksum.")
             state = torch.load(self.path, map_location="cpu", weights_only=True)
-        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
+        except Exception as error:  # What damage raises depends on where it lies.
             raise ValueError(
                 f"The checkpoint {self.path} is damaged. Delete it to start afresh."
             ) from error

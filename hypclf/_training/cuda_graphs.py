@@ -4,6 +4,7 @@ On short texts a GPU finishes each kernel before Python has launched the next. A
 launches all the kernels of a pass at once.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -15,6 +16,12 @@ from hypclf._nn.packing import TokenBatch, length_bound
 from .batches import MicroBatch
 
 Pass = Callable[[MicroBatch], tuple[Tensor, ...]]
+
+# Each new stream gets cuBLAS workspaces, which older torch never frees, so fits reuse
+# streams. But newer torch frees them with any graph of the stream, even under others
+# that still use them (pytorch/pytorch#193402), so a stream is idle only once all its
+# graphs are gone.
+_IDLE_STREAMS: dict[torch.device, list[torch.cuda.Stream]] = defaultdict(list)
 
 
 class _Recording(NamedTuple):
@@ -32,9 +39,8 @@ class CudaGraphs:
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        # Not shared between fits: freeing a graph frees its stream's cuBLAS workspaces,
-        # even under graphs that still use them (pytorch/pytorch#193402).
-        self._stream = torch.cuda.Stream(device)
+        idle = _IDLE_STREAMS[device]
+        self._stream = idle.pop() if idle else torch.cuda.Stream(device)
         self._pool = torch.cuda.graph_pool_handle()
         self._recordings: dict[Any, _Recording | None] = {}
 
@@ -54,6 +60,14 @@ class CudaGraphs:
                 slot.copy_(x)
             recording.graph.replay()
             return tuple(output.clone() for output in recording.outputs)
+
+    def close(self) -> None:
+        """Free the graphs, and leave their stream to the next fit."""
+        torch.cuda.synchronize(self._device)
+        for recording in filter(None, self._recordings.values()):
+            recording.graph.reset()
+        self._recordings.clear()
+        _IDLE_STREAMS[self._device].append(self._stream)
 
     def _warm_up(self, run_pass: Pass, part: MicroBatch) -> tuple[Tensor, ...]:
         """Run the pass as usual, so that libraries set up outside any recording."""

@@ -11,7 +11,13 @@ from hypclf._inputs.split import hold_out
 from hypclf._inputs.targets import Targets
 from hypclf._inputs.texts import Columns, read_features, read_texts
 from hypclf._inputs.weights import training_weights
-from hypclf._model.prediction import Inputs, Runtime, encode_texts, warn_of_truncation
+from hypclf._model.prediction import (
+    Inputs,
+    Runtime,
+    count_losses,
+    encode_texts,
+    warn_of_losses,
+)
 from hypclf._nn.encoder import Encoder
 from hypclf._parameters import TextParameters
 from hypclf._sklearn import num_samples
@@ -64,7 +70,7 @@ class Data:
                     inputs, tokens = encode_texts(encoder, inputs, runtime, bar.update)
             else:
                 inputs = tokens = encoder.tokenizer(inputs)
-            warn_of_truncation(int(tokens.truncated.sum()), len(tokens), encoder)
+            warn_of_losses(count_losses(tokens), encoder)
 
         def part(rows: np.ndarray) -> Examples | None:
             weights = self.weights[rows]
@@ -96,9 +102,6 @@ def read_data(
     read = read_features if params._precomputed else read_texts
     inputs, columns = read(X)
     labels, targets = read_targets(y, params.label_names, num_samples(inputs))
-    weights, positives = training_weights(
-        labels, targets, sample_weight, params.class_weight
-    )
     n_rows, n_more = len(targets), 0
     if X_val is not None:
         more, more_columns = read(X_val, "X_val")
@@ -106,13 +109,16 @@ def read_data(
         n_more = num_samples(more)
         inputs = _join(inputs, more)
         targets = targets.followed_by([labels.encode(y_val, n_more)])
+    weights, positives = training_weights(
+        labels, targets, sample_weight, params.class_weight, n_more
+    )
     return Data(
         columns=columns,
         labels=labels,
         phrases=labels.phrases(params.label_descriptions),
         inputs=inputs,
         targets=targets,
-        weights=np.pad(weights, (0, n_more), constant_values=1),
+        weights=weights,
         positive_weights=positives,
         groups=groups,
         train=np.arange(n_rows),

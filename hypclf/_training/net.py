@@ -5,7 +5,7 @@ skorch runs the epochs and the steps. Each override here says what it is for.
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import closing, nullcontext, suppress
 from typing import Any, Self
 
 import numpy as np
@@ -20,13 +20,13 @@ from hypclf._model.model import Model
 from hypclf._model.prediction import Runtime, infer, rows_per_chunk
 from hypclf._nn.devices import to_device
 from hypclf._nn.heads import Outputs
+from hypclf._nn.losses import MarginLoss
 from hypclf._nn.tokens import TokenTable
 
 from .batches import Batch, Examples, MicroBatch, OrderedBatches, ShuffledBatches
 from .cuda_graphs import CudaGraphs
 from .plan import Plan
 
-_MAX_GRADIENT_NORM = 1.0
 # Reading a loss makes the host wait for a GPU, so several are read together.
 _STEPS_PER_GPU_READ = 50
 
@@ -99,18 +99,16 @@ class Net(ClassifierMixin, NeuralNet):
     def train(self, examples: Examples, y: np.ndarray | None) -> None:
         """Do as skorch's ``fit``, but let Ctrl-C through, and run only what is left."""
         self.initialize()
-        self.graphs_ = None
-        if (
-            isinstance(examples.inputs, TokenTable)
-            and self.module_.encoder.uses_flash_attention(self.device, self.plan.dtype)
-            and not self.find(ParamMapper)
-        ):
-            self.graphs_ = CudaGraphs(self.device)
-
         self.notify("on_train_begin", X=examples, y=y)  # A checkpoint sets step_ here.
         self.iterator_train__step = self.step_
         n_done = self.step_ // self.plan.steps_per_epoch
-        with suppress(_Stop):
+        graphed = (
+            isinstance(examples.inputs, TokenTable)
+            and self.module_.encoder.uses_flash_attention(self.device, self.plan.dtype)
+            and not self.find(ParamMapper)
+        )
+        graphs = closing(CudaGraphs(self.device)) if graphed else nullcontext()
+        with graphs as self.graphs_, suppress(_Stop):
             self.fit_loop(examples, epochs=self.max_epochs - n_done)
         self.notify("on_train_end", X=examples, y=y)
         # No step follows the last update, to show whether it ruined the weights.
@@ -197,9 +195,12 @@ class Net(ClassifierMixin, NeuralNet):
         if not self.find(LRScheduler):  # The user's schedule replaces ours.
             for group, peak in zip(groups, self.peak_rates_, strict=True):
                 group["lr"] = peak * self.plan.rate_factor(self.step_)
+        if isinstance(self.criterion_, MarginLoss):
+            self.criterion_.strength.fill_(self.plan.margin_strength(self.step_))
         self.history.record("learning_rate", float(groups[0]["lr"]))
         step_fn()
-        nn.utils.clip_grad_norm_(self.trained_, _MAX_GRADIENT_NORM)
+        if self.plan.max_gradient_norm is not None:
+            nn.utils.clip_grad_norm_(self.trained_, self.plan.max_gradient_norm)
         self.scaler_.step(self.optimizer_)
         self.scaler_.update()
         self.step_ += 1

@@ -5,18 +5,26 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from hypclf._nn.devices import resolve_precision
 from hypclf._nn.encoder import Encoder
 from hypclf._nn.layers import ActiveRows
+from hypclf._nn.losses import CrossEntropy
 from hypclf._nn.network import Network
 from hypclf._parameters import TextParameters
+
+from .batches import Examples
 
 # With few rows, "auto" trains MiniLM for 40 steps, a base model for 110, and a head
 # alone for 300. A head that starts at random gets three times as many.
 _MIN_STEPS_TIMES_RATE, _MIN_HEAD_STEPS, _MAX_AUTO_EPOCHS = 4e-3, 300.0, 30
+# Margins help while rows are few, but bias the probabilities in a way that no
+# temperature undoes. So they fade out between these numbers of rows seen of each class,
+# and a longer training ends as plain cross-entropy does.
+_MARGINS_FADE = (50, 150)
 
 
 @dataclass(frozen=True)
@@ -26,8 +34,10 @@ class Plan:
     params: TextParameters
     n_epochs: int
     steps_per_epoch: int
+    rows_per_class: float
     encoder_rate: float
     head_rate: float
+    max_gradient_norm: float | None
     device: torch.device
     dtype: torch.dtype
     seed: int
@@ -47,6 +57,11 @@ class Plan:
         done = (step - n_warmup) / (self.n_steps - n_warmup)
         linear = self.params.lr_schedule == "linear"
         return 1 - done if linear else (1 + math.cos(math.pi * done)) / 2
+
+    def margin_strength(self, step: Any) -> Any:
+        """Return the share of the margins that a step uses, or each of an array."""
+        n_seen = step / self.steps_per_epoch * self.rows_per_class
+        return np.interp(n_seen, _MARGINS_FADE, [1, 0])
 
     def parameter_groups(
         self, network: Network, frozen_too: bool
@@ -72,11 +87,12 @@ class Plan:
 def make_plan(
     params: TextParameters,
     network: Network,
-    n_rows: int,
+    train: Examples,
+    loss: nn.Module,
     device: torch.device,
     seed: int,
 ) -> Plan:
-    """Settle how to train the network on this many rows."""
+    """Settle how to train the network on these rows."""
     trained = None if params.n_trainable_layers == 0 else network.encoder
     # 1e-3 for 400 features, and less for more, as their updates add up.
     head_rate = 0.02 / math.sqrt(len(network.head.center))
@@ -89,6 +105,7 @@ def make_plan(
         min_steps = _MIN_STEPS_TIMES_RATE / _auto_encoder_rate(trained)
     if params.head_init == "random":
         min_steps *= 3
+    n_rows = len(train)
     steps_per_epoch = math.ceil(n_rows / params.batch_size)
     usual = 4 if n_rows <= 10_000 else 3 if n_rows <= 100_000 else 2
     n_epochs = min(max(usual, round(min_steps / steps_per_epoch)), _MAX_AUTO_EPOCHS)
@@ -96,12 +113,27 @@ def make_plan(
         params=params,
         n_epochs=int(_chosen(params.max_epochs, n_epochs)),
         steps_per_epoch=steps_per_epoch,
+        rows_per_class=n_rows / network.head.settings["n_labels"],
         encoder_rate=rate,
         head_rate=head_rate,
+        max_gradient_norm=_clip_at(params, train, loss) if trained else None,
         device=device,
         dtype=resolve_precision(params.precision, device),
         seed=seed,
     )
+
+
+def _clip_at(params: TextParameters, train: Examples, loss: nn.Module) -> float:
+    """Return the gradient norm that guards an encoder against a rare, huge step.
+
+    It is 1, times the ratio of the weights. A fixed limit would cut down just those
+    batches that hold heavy rows, and so undo their weights. A head alone needs none.
+    """
+    weights = train.weights[train.weights > 0]
+    ratio = float(weights.max() / weights.min())
+    if params.class_weight is not None and isinstance(loss, CrossEntropy):
+        ratio *= max(loss.positive_weights.max().item(), 1)
+    return ratio
 
 
 def _auto_encoder_rate(encoder: Encoder) -> float:

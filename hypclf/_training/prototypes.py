@@ -14,6 +14,7 @@ import scipy.sparse
 import torch
 from scipy.optimize import minimize_scalar
 from sklearn.preprocessing import normalize
+from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from hypclf._model.prediction import Runtime, encode_texts, encode_tokens
@@ -28,6 +29,9 @@ _ROWS_PER_LABEL = 32
 # A label's name counts as this many of its texts. It counts less where the names'
 # mean cosine with the texts is under the second number, as with names like "L17".
 _ROWS_PER_NAME, _TELLING_COSINE = 3.0, 0.2
+
+# What a class borrows from its ancestors, beside 1 for its own direction.
+_BORROWED = 0.35
 # A starting logit is a cosine times a sharpness in this range.
 _SHARPNESS_RANGE = (1.0, 25.0)
 # The sharpness is fitted to this many rows, or fewer if they have too many logits.
@@ -55,6 +59,7 @@ class Prototypes:
     encoder: Encoder | None
     runtime: Runtime
     rng: np.random.RandomState
+    _ancestry: tuple[Any, Any, np.ndarray | None] | None = None
 
     @property
     def scaling(self) -> str:
@@ -70,9 +75,7 @@ class Prototypes:
     @cached_property
     def phrase_vectors(self) -> np.ndarray | None:
         """The encoder's vector for each label's description or name."""
-        if self.encoder is None or self.phrases is None:
-            return None
-        return encode_texts(self.encoder, self.phrases, self.runtime)[0]
+        return self._encode(self.phrases)
 
     @cached_property
     def vectors(self) -> np.ndarray:
@@ -86,13 +89,32 @@ class Prototypes:
         variances, axes = np.linalg.eigh(np.float64(self.vectors @ self.vectors.T))
         return axes * np.sqrt(variances.clip(min=0))
 
-    def start(self, head: Head) -> None:
+    def borrow(self, members: Any, shares: Any, phrases: list[str] | None) -> None:
+        """Draw each vector toward the texts and names of the label's ancestors.
+
+        ``members``, (n_nodes, n_labels), marks the labels below each ancestor, and
+        ``shares``, (n_labels, n_nodes), says how much a label takes from it.
+        """
+        if shares.nnz:
+            self._ancestry = members, shares, self._encode(phrases)
+            vars(self).pop("vectors", None)
+
+    def start(self, head: Head, positive_weights: np.ndarray) -> None:
         """Make the head score a text by each label's likeness and prior."""
         root_width = math.sqrt(len(self._sample.center))
         head.center.copy_(torch.from_numpy(self._sample.center))
         head.spread.fill_(self._sample.radius / root_width)
         scale = self._sharpness() / root_width
-        head.start_from(torch.from_numpy(self.vectors) * scale, self.prior_logits)
+        # A weight on a label's positive cases multiplies its odds.
+        boosts = torch.from_numpy(positive_weights).clamp(min=1e-6).log()
+        head.start_from(
+            torch.from_numpy(self.vectors) * scale, self.prior_logits + boosts
+        )
+
+    def _encode(self, phrases: list[str] | None) -> np.ndarray | None:
+        if self.encoder is None or phrases is None:
+            return None
+        return encode_texts(self.encoder, phrases, self.runtime)[0]
 
     @cached_property
     def _sample(self) -> _Sample:
@@ -122,11 +144,22 @@ class Prototypes:
         sums = safe_sparse_dot(members.T.tocsr(), examples.inputs, dense_output=True)
         counts, origin = map(torch.tensor, (members.sum(axis=0), self._sample.origin))
         torch.from_numpy(sums).addr_(counts, origin, alpha=-1)
-        if self.phrase_vectors is not None:
-            names = normalize(self.phrase_vectors - self.phrase_vectors.mean(axis=0))
+        self._add_names(sums, self.phrase_vectors)
+        if self._ancestry is None:
+            return normalize(sums, copy=False)
+        members, shares, names = self._ancestry
+        nodes = members @ sums
+        self._add_names(nodes, names)
+        nodes, sums = normalize(nodes, copy=False), normalize(sums, copy=False)
+        for rows in gen_batches(len(sums), 1 + 2**22 // sums.shape[1]):
+            sums[rows] += _BORROWED * shares[rows] @ nodes
+        return normalize(sums, copy=False)
+
+    def _add_names(self, sums: np.ndarray, names: np.ndarray | None) -> None:
+        if names is not None and self.phrase_vectors is not None:
+            names = normalize(names - self.phrase_vectors.mean(axis=0))
             cosine = (normalize(sums) * names).sum(axis=1).mean()
             sums += _ROWS_PER_NAME * np.clip(cosine / _TELLING_COSINE, 0, 1) * names
-        return normalize(sums, copy=False)
 
     def _sharpness(self) -> float:
         """Return the scale at which prototypes best predict rows that they left out."""

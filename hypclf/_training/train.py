@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from skorch import callbacks as stock
 from torch import nn
 
 from hypclf._model.model import Model
+from hypclf._nn.losses import MarginLoss
 from hypclf._nn.tokens import TokenTable
 
 from .batches import Examples
@@ -20,6 +22,9 @@ from .net import Net, plain_history
 from .plan import Plan
 from .validation import Validation
 
+# Margins all through training make the logits too large by this share. The temperature
+# allows for that, until validation rows give a better one.
+_OVERCONFIDENCE = 0.25
 # These hold an open writer or run, which must be shared and not copied.
 _LOGGERS = (
     *(stock.MlflowLogger, stock.NeptuneLogger, stock.SacredLogger),
@@ -38,6 +43,10 @@ def train_model(
 ) -> Model:
     """Train the network in place, and return the model with its rule and history."""
     params = plan.params
+    if isinstance(loss, MarginLoss):
+        share = plan.margin_strength(np.arange(plan.n_steps)).mean()
+        temperature = float(1 + _OVERCONFIDENCE * share)
+        model = replace(model, rule=replace(model.rule, temperature=temperature))
     validation = valid and Validation(valid, params)
     epochs, users = EpochOfWeights(), _copied(params.skorch_callbacks or [])
     own = [validation, epochs] if validation else [epochs]

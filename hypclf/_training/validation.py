@@ -1,6 +1,9 @@
 """Scoring each epoch on the validation rows, and choosing the epoch to keep."""
 
+import math
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -93,10 +96,8 @@ class Validation(Callback):
         chunks = self._logits(net, vectors)
         if self.scoring is None:
             return targets.score(rule.decide(chunks), weights)
-        y = targets.y if rule.labels.multilabel else rule.classes_[targets.y]
-        weighted = {"sample_weight": weights} if np.ptp(weights) else {}
         logits = np.concatenate(list(chunks))
-        return float(get_scorer(self.scoring)(rule, logits, y, **weighted))
+        return _call_scorer(get_scorer(self.scoring), rule, logits, self.examples)
 
     def _tuned_rule(self, net: Net, vectors: Tensor | None) -> DecisionRule:
         rule, logits = net.rule_, partial(self._logits, net, vectors)
@@ -112,3 +113,33 @@ class Validation(Callback):
     def _logits(self, net: Net, vectors: Tensor | None) -> Iterator[np.ndarray]:
         inputs: Inputs = self.examples.inputs if vectors is None else vectors.numpy()
         return logit_chunks(net.module_.eval(), inputs, Runtime(net.device))
+
+
+def _call_scorer(
+    scorer: Any, rule: DecisionRule, logits: np.ndarray, examples: Examples
+) -> float:
+    """Score on all the labels or, if that fails, on those that the rows can judge.
+
+    Log loss refuses a class that y lacks, for one, and ROC AUC is NaN for it.
+    """
+    labels, rows = rule.labels, np.flatnonzero(examples.weights)
+    logits, targets = logits[rows], examples.targets[rows]
+    y = targets.y if labels.multilabel else labels.classes[targets.y]
+    if np.ptp(weights := examples.weights[rows]):
+        scorer = partial(scorer, sample_weight=weights)
+    counts = targets.memberships.sum(axis=0)
+    kept = np.flatnonzero((counts > 0) & (counts < len(rows)))
+    if len(kept) in (0, len(counts)):
+        return float(scorer(rule, logits, y))
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+        if math.isfinite(score := scorer(rule, logits, y)):
+            return float(score)
+
+    classes = labels.classes[kept]
+    if rule.thresholds is not None:
+        # Scorers take one or two columns for a binary problem. Repeats change no mean.
+        kept = np.tile(kept, 3) if len(kept) < 3 else kept
+        y, classes = y[:, kept], np.arange(len(kept))
+        rule = replace(rule, thresholds=rule.thresholds[kept])
+    rule = replace(rule, labels=replace(labels, classes=classes))
+    return float(scorer(rule, logits[:, kept], y))

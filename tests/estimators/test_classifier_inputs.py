@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import roc_auc_score
 from skorch.callbacks import Callback
 from tiny_models import LABELS, make_texts, save_tiny_encoder
 
@@ -201,3 +202,55 @@ def test_bad_input_is_refused_before_loading(unloadable, params, arguments, mess
         unloadable.set_params(**params).fit(**{"X": X, "y": Y, **arguments})
     with pytest.raises(NotFittedError):
         unloadable.predict(X)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_an_encoder_that_overflows_in_bfloat16_fits(quick, tmp_path, texts, labels):
+    quick.set_params(
+        encoder=save_tiny_encoder(tmp_path, "deberta"), precision="bfloat16"
+    )
+    assert quick.set_params(max_epochs=3).fit(texts, labels).score(texts, labels) > 0.8
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        ["late,broken", "late", "broken;rude", "late"],
+        ["['late', 'rude']", "['late']", "['rude']", "['late']"],
+    ],
+)
+def test_several_labels_in_one_cell_give_a_warning(quick, y):
+    with pytest.warns(UserWarning, match="several labels in one cell.*get_dummies"):
+        quick.fit(X, y * 2)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_comma_in_a_name_gives_no_warning(quick):
+    y = ["Fruit, fresh", "Fruit, dried", "Nuts", "Fish, fresh or frozen"] * 2
+    assert len(quick.fit(X, y).classes_) == 4
+
+
+def test_level_columns_point_to_labels_from_paths(unloadable):
+    y = pd.DataFrame({"team": ["warm", "cold"] * 4, "topic": Y})
+    with pytest.raises(ValueError, match="labels_from_paths"):
+        unloadable.fit(X, y)
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc_ovr", "top_k_accuracy"])
+def test_a_class_that_validation_lacks_does_not_stop_a_scorer(
+    quick, texts, labels, scoring
+):
+    quick.set_params(early_stopping=True, validation_fraction=0.3, scoring=scoring)
+    quick.fit([*texts, "unused"], [*labels, "rare"])
+    assert np.isfinite(quick.history_[0]["valid_score"])
+
+
+@pytest.mark.parametrize("kept", [["glad"], ["glad", "sad"], ["glad", "sad", "so"]])
+def test_a_label_that_validation_lacks_is_left_out_of_the_score(
+    quick, texts, indicator, kept
+):
+    Y_val = indicator.assign(**dict.fromkeys(indicator.columns.difference(kept), 0))
+    quick.set_params(scoring="roc_auc").fit(texts, indicator, X_val=texts, y_val=Y_val)
+    proba = pd.DataFrame(quick.predict_proba(texts), columns=indicator.columns)
+    expected = roc_auc_score(indicator[kept], proba[kept])
+    assert quick.history_[0]["valid_score"] == pytest.approx(expected, abs=1e-3)

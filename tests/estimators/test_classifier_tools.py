@@ -11,7 +11,6 @@ import pytest
 import sklearn
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.callback import ScoringMonitor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import (
@@ -153,6 +152,7 @@ def test_metadata_routing(classifier, texts, labels):
 
 
 def test_scikit_learn_callbacks_see_each_epoch(classifier, texts, labels):
+    ScoringMonitor = pytest.importorskip("sklearn.callback").ScoringMonitor
     if "scoring_train" in signature(ScoringMonitor).parameters:  # Since 1.10.
         monitor, log = ScoringMonitor(scoring_train="accuracy"), "train_scores"
     else:

@@ -1,9 +1,12 @@
 """What the training parameters do, and how a fit lives and fails."""
 
+import contextlib
 import copy
 import gc
+import pickle
 import random
 import sys
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -258,3 +261,46 @@ def test_of_equal_epochs_the_later_is_kept(classifier, texts, labels):
     classifier.set_params(early_stopping=True, scoring=lambda *_: 0.5, max_epochs=9)
     classifier.set_params(n_iter_no_change=2).fit(texts, labels)
     assert (len(classifier.history_), classifier.best_epoch_) == (3, 3)
+
+
+@contextlib.contextmanager
+def in_float64():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize(
+    "state",
+    [torch.no_grad, torch.inference_mode, in_float64, lambda: torch.autocast("cpu")],
+)
+def test_torchs_global_state_changes_nothing(classifier, texts, labels, state):
+    expected = (
+        classifier.set_params(max_epochs=1).fit(texts, labels).predict_proba(texts)
+    )
+    with state():
+        found = copy.deepcopy(classifier.fit(texts, labels)).predict_proba(texts)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_a_thread_that_unpickles_disturbs_no_fit(classifier, texts, labels):
+    expected = (
+        classifier.set_params(max_epochs=1).fit(texts, labels).predict_proba(texts)
+    )
+    saved, done = pickle.dumps(classifier), threading.Event()
+
+    def load_until_done():
+        while not done.is_set():
+            loaded = pickle.loads(saved)
+        return loaded
+
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(load_until_done)
+        try:
+            models = [clone(classifier).fit(texts, labels) for _ in range(2)]
+        finally:
+            done.set()
+    for model in *models, loading.result():
+        np.testing.assert_allclose(model.predict_proba(texts), expected, atol=1e-6)

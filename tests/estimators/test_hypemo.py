@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy.special import logsumexp
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import cross_val_predict
@@ -10,7 +9,6 @@ from skorch.callbacks import Callback
 from tiny_models import LABELS
 
 from hypclf import HypEmoClassifier, LabelHierarchy, PoincareLabelEmbedder
-from hypclf._nn.losses import OneClass
 
 LOSSES = ["hierarchical", "hypemo", "euclidean", "cross_entropy"]
 
@@ -88,21 +86,33 @@ def test_auto_finds_the_classes_that_look_alike():
     assert all(len({child[0] for child in found.children(f)}) == 1 for f in families)
 
 
-def test_the_margins_follow_the_hierarchys_distances(clf, tree, texts, labels):
-    class NoteLosses(Callback):
+def test_the_margins_follow_the_distances_in_the_ball(clf, texts, labels):
+    class NoteMargins(Callback):
         def on_train_begin(self, net, **kwargs):
-            zeros = {"logits": torch.zeros(4, 4)}
-            losses.extend(net.criterion_(zeros, OneClass(torch.arange(4))))
+            found.append(net.criterion_.margins(torch.arange(4)).numpy())
 
-    losses, y = [], [{"cross": "cold"}.get(label, label) for label in labels]
-    clf.set_params(hierarchy=[*tree, ("glad", "x")], skorch_callbacks=[NoteLosses()])
-    classes = clf.set_params(max_epochs=1).fit(texts, y).classes_.tolist()
-    steps = np.array(
-        [[clf.hierarchy_.distance(a, b) for b in classes] for a in classes]
-    )
-    np.testing.assert_allclose(
-        losses, logsumexp(3 * steps / steps.mean(), axis=1), 1e-5
-    )
+    found = []
+    clf.set_params(skorch_callbacks=[NoteMargins()], max_epochs=1).fit(texts, labels)
+    distances, others = clf.embedder_.distances(LABELS), ~np.eye(4, dtype=bool)
+    mean = distances[others].mean()
+    nearest = distances[others].reshape(4, 3).min(axis=1).mean()
+    expected = 3 + 2 * (distances - mean) / max(mean - nearest, 0.5)
+    np.testing.assert_allclose(found[0], expected.clip(0, 6) * others, atol=1e-3)
+
+
+def test_the_embedders_settings_change_the_default_model_alone(clf, texts, labels):
+    def change(loss):
+        clf.set_params(loss=loss, max_epochs=1)
+        first, second = (
+            clf.set_params(embedder__n_components=n)
+            .fit(texts, labels)
+            .predict_proba(texts)
+            for n in (2, 20)
+        )
+        return np.abs(first - second).max()
+
+    assert change("hierarchical") > 1e-3
+    assert change("cross_entropy") == 0
 
 
 def test_none_is_flat(clf, texts, labels):

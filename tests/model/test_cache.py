@@ -1,4 +1,6 @@
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import joblib
 import numpy as np
@@ -98,3 +100,53 @@ def test_a_failed_worker_leaves_the_cache_usable(tmp_path):
     with ThreadPoolExecutor(1) as pool, pytest.raises(ZeroDivisionError):
         pool.submit(encode_once, ["a"], lambda _: 1 / 0, tmp_path).result()
     assert encode_once(["a"], lambda _: np.ones((1, 2)), tmp_path).tolist() == [[1, 1]]
+
+
+def overwrite(path):
+    path.write_bytes(b"not a database" * 99)
+
+
+def zero_vectors(path):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("UPDATE rows SET data = zeroblob(length(data))")
+
+
+def make_unopenable(path):
+    path.unlink()
+    path.mkdir()
+
+
+@pytest.mark.parametrize("refit", [False, True])
+@pytest.mark.parametrize("damage", [overwrite, zero_vectors, make_unopenable])
+def test_a_bad_cache_warns_and_changes_no_answer(
+    classifier, tmp_path, texts, labels, damage, refit
+):
+    classifier.set_params(n_trainable_layers=0, max_epochs=1, memory=tmp_path)
+    expected = classifier.fit(texts, labels).predict_proba(texts)
+    for path in list(tmp_path.rglob("*.sqlite")):
+        damage(path)
+    with pytest.warns(UserWarning, match="encoded afresh"):
+        found = (classifier.fit(texts, labels) if refit else classifier).predict_proba(
+            texts
+        )
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("pragma", ["max_page_count = 3", "query_only = 1"])
+def test_a_full_or_read_only_cache_warns(tmp_path, monkeypatch, pragma):
+    def connect(*args, **kwargs):
+        connection = sqlite3.Connection(*args, **kwargs)
+        connection.execute(f"PRAGMA {pragma}")
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", connect)
+    with pytest.warns(UserWarning, match="full|readonly"):
+        vectors = encode_once(["a"], lambda _: np.ones((1, 9999)), tmp_path)
+    assert vectors.sum() == 9999
+
+
+def test_a_cache_that_cannot_be_made_warns(classifier, tmp_path, texts, labels):
+    (tmp_path / "file").touch()
+    classifier.set_params(n_trainable_layers=0, memory=tmp_path / "file")
+    with pytest.warns(UserWarning, match="encoded afresh"):
+        assert classifier.fit(texts, labels).score(texts, labels) > 0.8

@@ -6,7 +6,7 @@ import torch
 import transformers
 from tiny_models import make_texts, save_tiny_encoder
 
-from hypclf._nn import layers
+from hypclf._nn import layers, packing
 from hypclf._nn.devices import to_device
 from hypclf._nn.encoder import PACKED_MODELS, Encoder
 from hypclf._nn.packing import split_into_blocks
@@ -221,3 +221,39 @@ def test_dropout_drops_its_share_and_keeps_the_mean(p):
     assert y.unique().tolist() == pytest.approx([0, 1 / (1 - p)])
     torch.testing.assert_close(x.grad, y.detach())
     assert layers.Dropout(p).eval()(x) is x
+
+
+@pytest.mark.parametrize(
+    ("built_in", "capability", "rocm", "kernel_runs", "expected"),
+    [
+        (True, 8, None, True, True),
+        (True, 7, None, True, False),  # a T4
+        (False, 8, None, False, False),  # Windows
+        (True, 9, "7.0", True, True),
+        (True, 10, "7.0", False, False),  # a Radeon that the kernels do not cover
+    ],
+)
+def test_flash_attention_is_used_only_where_torch_has_it(
+    monkeypatch, built_in, capability, rocm, kernel_runs, expected
+):
+    monkeypatch.setattr(
+        torch.backends.cuda, "is_flash_attention_available", lambda: built_in
+    )
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (capability, 0))
+    monkeypatch.setattr(torch.version, "hip", rocm)
+    monkeypatch.setattr(packing, "_flash_attention_runs", lambda *_: kernel_runs)
+    gpu = torch.device("cuda")
+    assert packing.has_flash_attention(gpu, torch.bfloat16, 64) == expected
+    assert not packing.has_flash_attention(gpu, torch.float32, 64)
+
+
+def test_the_probe_fails_where_there_is_no_kernel():
+    assert not packing._flash_attention_runs(torch.device("cpu"), torch.bfloat16, 64)
+
+
+def test_filled_batches_have_few_shapes_and_a_short_bound(tiny_encoder):
+    table = load(tiny_encoder).tokenizer(make_texts(500)[0])
+    batches = [table[:n].pack(fill=True) for n in range(250, 500)]
+    assert len({(len(batch.ids), len(batch.lengths)) for batch in batches}) <= 12
+    assert min(min(batch.lengths) for batch in batches) >= 1
+    assert packing.length_bound(table[:32].pack(fill=True)) == 128

@@ -59,11 +59,21 @@ def test_eq_7_pulls_the_text_toward_its_label():
     assert points.grad.tolist() == [pytest.approx([slope * math.log(4), 0], rel=1e-4)]
 
 
-def test_margins_multiply_each_wrong_labels_odds():
-    # The second label is 2 nodes from its sibling, and 3 from the root's other child.
-    loss = MarginLoss(torch.tensor([[1, 2, 3], [1, 2, 4], [1, 5, 0]]), math.log(2))
-    expected = math.log((1 * 2**2 + 2 + 5 * 2**3) / 2)
-    assert loss(OUTPUTS, SECOND).item() == pytest.approx(expected)
+@pytest.mark.parametrize(
+    ("offset", "limit", "strength", "factors"),
+    [
+        (0, 9, 1, [3, 27]),
+        (0, 9, 0, [1, 1]),
+        (-math.log(9), 9, 1, [1, 3]),
+        (0, math.log(4), 1, [3, 4]),
+    ],
+)
+def test_margins_multiply_each_wrong_labels_odds(offset, limit, strength, factors):
+    # The second label is ln 3 from the first, and ln 3 + ln 9 from the third.
+    loss = MarginLoss(LABEL_POINTS.double(), 1, offset, limit)
+    loss.strength.fill_(strength)
+    expected = math.log((1 * factors[0] + 2 + 5 * factors[1]) / 2)
+    assert loss(OUTPUTS, SECOND).item() == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_group_loss_counts_four_times():

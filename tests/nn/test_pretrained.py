@@ -1,12 +1,18 @@
+import io
 import json
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import sentencepiece
 import transformers
-from huggingface_hub.errors import LocalEntryNotFoundError, RepositoryNotFoundError
+from huggingface_hub.errors import (
+    GatedRepoError,
+    LocalEntryNotFoundError,
+    RepositoryNotFoundError,
+)
 from safetensors.torch import load_file, save_file
-from tiny_models import save_tiny_encoder
+from tiny_models import make_texts, save_tiny_encoder
 
 from hypclf._nn.pretrained import load_pretrained, rebuild
 
@@ -17,9 +23,17 @@ class NotOnTheHub(RepositoryNotFoundError):
         self.response = SimpleNamespace(status_code=404)
 
 
+class Gated(NotOnTheHub, GatedRepoError):
+    pass
+
+
 @pytest.mark.parametrize(
     ("cause", "message"),
-    [(NotOnTheHub(), "spelling"), (LocalEntryNotFoundError("offline"), "network")],
+    [
+        (NotOnTheHub(), "spelling"),
+        (Gated(), "gated"),
+        (LocalEntryNotFoundError("offline"), "network"),
+    ],
 )
 def test_a_misspelt_name_is_told_from_no_network(monkeypatch, cause, message):
     def fail(*args, **kwargs):
@@ -78,3 +92,50 @@ def test_loading_leaves_transformers_logging_as_it_was(tiny_encoder):
     before = transformers.logging.get_verbosity()
     load_pretrained(tiny_encoder)
     assert transformers.logging.get_verbosity() == before
+
+
+def without_tokenizer(folder, model_type, tokenizer_class, **settings):
+    for path in Path(save_tiny_encoder(folder, model_type, **settings)).glob("token*"):
+        path.unlink()
+    config = json.dumps({"tokenizer_class": tokenizer_class})
+    (folder / "tokenizer_config.json").write_text(config)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_a_sentencepiece_model_alone_is_enough(tmp_path):
+    without_tokenizer(tmp_path, "deberta-v2", "DebertaV2Tokenizer", vocab_size=50)
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(make_texts()[0]), model_writer=model, vocab_size=30
+    )
+    (tmp_path / "spm.model").write_bytes(model.getvalue())
+    assert len(load_pretrained(str(tmp_path))[1]) >= 30
+    (tmp_path / "spm.model").write_bytes(b"damaged")
+    with pytest.raises(ValueError, match=r"Cannot load encoder.*sentencepiece"):
+        load_pretrained(str(tmp_path))
+
+
+def test_a_tokenizer_that_exists_only_in_python_is_named(tmp_path):
+    without_tokenizer(tmp_path, "roberta", "PhobertTokenizer")
+    (tmp_path / "vocab.txt").write_text("so 1\nglad 1\n")
+    (tmp_path / "bpe.codes").write_text("s o</w> 1\n")
+    with pytest.raises(
+        ValueError, match="PhobertTokenizer, that exists only in Python"
+    ):
+        load_pretrained(str(tmp_path))
+
+
+def test_a_token_with_no_embedding_is_refused(tmp_path):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        save_tiny_encoder(tmp_path, "bert")
+    )
+    tokenizer.add_tokens(["<ticket>"])
+    tokenizer.save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match=r"'<ticket>'.*resize_token_embeddings"):
+        load_pretrained(str(tmp_path))
+
+
+def test_damaged_weights_name_the_encoder(tmp_path):
+    Path(save_tiny_encoder(tmp_path, "bert"), "model.safetensors").write_bytes(b"half")
+    with pytest.raises(ValueError, match=r"Cannot load encoder=.*SafetensorError"):
+        load_pretrained(str(tmp_path))

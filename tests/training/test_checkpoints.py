@@ -5,10 +5,12 @@ import subprocess
 import sys
 
 import joblib
+import networkx
 import numpy as np
 import pytest
 import torch
 from sklearn.base import clone
+from sklearn.metrics import make_scorer
 from skorch.callbacks import Callback
 
 from hypclf import HypEmoClassifier
@@ -166,3 +168,34 @@ def test_a_process_killed_while_writing_resumes(
     np.testing.assert_allclose(
         clf.predict_proba(texts), unbroken.predict_proba(texts), atol=1e-5
     )
+
+
+def test_zeroed_bytes_are_noticed(classifier, tmp_path, texts, labels):
+    crash(classifier.set_params(checkpoint_dir=tmp_path), 8, texts, labels)
+    (path,) = tmp_path.glob("*.checkpoint")
+    whole = path.read_bytes()
+    weights = torch.load(path)["net"]["parameters"][0].numpy().tobytes()
+    path.write_bytes(whole.replace(weights, bytes(len(weights))))
+    with pytest.raises(ValueError, match="is damaged"):
+        classifier.fit(texts, labels)
+
+
+def test_parameters_that_a_fit_changes_or_cannot_hash_resume(
+    tiny_encoder, tree, tmp_path, texts, labels
+):
+    clf = HypEmoClassifier(
+        networkx.DiGraph(tree),
+        encoder=tiny_encoder,
+        max_epochs=3,
+        early_stopping=True,
+        scoring=make_scorer(lambda y, predicted: np.mean(y == predicted)),
+        device="cpu",
+        random_state=np.random.RandomState(0),
+    )
+    unbroken = clone(clf).fit(texts, labels)
+    crash(clf.set_params(checkpoint_dir=tmp_path), 4, texts, labels)
+    clf.fit(texts, labels)
+    assert Crash.steps[0] == 3
+    np.testing.assert_array_equal(clf.transform(texts), unbroken.transform(texts))
+    fresh = np.random.RandomState(0).rand()
+    assert clf.random_state.rand() == unbroken.random_state.rand() != fresh

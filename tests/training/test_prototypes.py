@@ -34,7 +34,7 @@ def prototypes_of(X, targets, weights=None, names=None):
 
 def started(prototypes):
     head = Head(prototypes.vectors.shape[1], len(prototypes.vectors), 0.0, "overall")
-    prototypes.start(head)
+    prototypes.start(head, np.ones(len(prototypes.vectors)))
     return head.requires_grad_(False)
 
 
@@ -100,3 +100,12 @@ def test_a_classifier_is_right_before_its_first_step(classifier, texts, labels):
     assert classifier.fit(texts, labels).score(texts, labels) > 0.8
     classifier.set_params(head_init="random").fit(texts, labels)
     assert classifier.score(texts, labels) < 0.6
+
+
+def test_a_class_borrows_from_its_ancestor():
+    prototypes = prototypes_of(X, CODES)
+    # One node is above the last two classes, whose rows sum to (-7, -12).
+    prototypes.borrow(csr_array([[0, 1, 1]]), csr_array([[0], [1.0], [1.0]]), None)
+    node = 0.35 * unit([-7, -12])
+    expected = [unit([7, 12]), unit(unit([-7, -7]) + node), unit([0, -1] + node)]  # noqa: RUF005
+    np.testing.assert_allclose(prototypes.vectors, expected, atol=1e-6)
