@@ -25,7 +25,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from hypclf._inputs.iterators import KeepsIterators
-from hypclf._inputs.label_arrays import read_cells
+from hypclf._inputs.label_arrays import read_cells, read_labels_with_gaps
 from hypclf._inputs.tables import show, show_some
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import lineage_matrix, locate
@@ -138,19 +138,27 @@ class BackoffClassifier(
         BackoffClassifier
             This estimator, fitted.
         """
-        y = _read_labels(X, y)
+        is_partial = _takes_partial_labels(self.estimator)
+        y, gaps = _read_labels(X, y, is_partial)
         hierarchy = None if self.hierarchy is None else LabelHierarchy(self.hierarchy)
         if get_config()["enable_metadata_routing"]:
             fit_params = process_routing(self, "fit", **fit_params).estimator.fit
-        train, held = self._split(y)
-        rank = _conformal_rank(len(held), self.coverage)
+        train, held = self._split(y, gaps, is_partial)
+        _conformal_rank(len(held), self.coverage)
 
         estimator = clone(self.estimator)
         if len(train):
             if hierarchy is not None and y.dtype == object:
-                locate(hierarchy, pd.unique(y))  # refuse unknown labels before training
-            fit_params = check_method_params(X, fit_params, train)
+                locate(
+                    hierarchy, pd.unique(y[~gaps])
+                )  # refuse unknown labels before training
+            whole = {k: v for k, v in fit_params.items() if k.endswith("X_unlabeled")}
+            fit_params = check_method_params(X, fit_params, train) | whole
             estimator.fit(_take(X, train), y[train], **fit_params)
+        if is_partial:  # A branch does not say whether an answer below it is right.
+            held = held[pd.Index(y[held]).isin(estimator.classes_)]
+        rank = _conformal_rank(len(held), self.coverage)
+        if len(held) < len(y):
             X, y = _take(X, held), y[held]
         hierarchy = find_hierarchy(unwrap(estimator)[1], hierarchy)
         self._check_abstain_label(hierarchy)
@@ -208,7 +216,12 @@ class BackoffClassifier(
             See :func:`hypclf.metrics.hierarchical_f1_score`.
         """
         predicted = self._predict_nodes(X)
-        true = _nodes_of(_read_labels(X, y), self.estimator_, self.hierarchy_)
+        y, gaps = _read_labels(X, y, _takes_partial_labels(self.estimator))
+        true, predicted = (
+            np.full(len(y), ABSTAINED),
+            np.where(gaps, ABSTAINED, predicted),
+        )
+        true[~gaps] = _nodes_of(y[~gaps], self.estimator_, self.hierarchy_)
         marks = [mark_nodes(self.hierarchy_, nodes) for nodes in (true, predicted)]
         return overlap_scores(self.hierarchy_, marks[0], marks[1], sample_weight).f1
 
@@ -229,16 +242,21 @@ class BackoffClassifier(
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
-    def _split(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _split(
+        self, y: np.ndarray, gaps: np.ndarray, is_partial: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows that train, and a random sample that calibrates.
 
-        Where the sample has all of a class's rows, one of them trains as well.
+        Where the sample has all of a class's rows, one of them trains as well,
+        unless the estimator knows its classes without rows.
         """
         if isinstance(self.estimator, FrozenEstimator):
-            return np.arange(0), np.arange(len(y))
-        order = check_random_state(self.random_state).permutation(len(y))
-        n_wanted = max(1, math.floor(self.calibration_fraction * len(y) + 0.5))
-        spare = np.flatnonzero(pd.Series(y[order]).duplicated(keep="last"))[:n_wanted]
+            return np.arange(0), np.flatnonzero(~gaps)
+        order = check_random_state(self.random_state).permutation(np.flatnonzero(~gaps))
+        n_wanted = max(1, math.floor(self.calibration_fraction * len(order) + 0.5))
+        spare = np.flatnonzero(
+            pd.Series(y[order]).duplicated(keep="last") | is_partial
+        )[:n_wanted]
         held = order[: spare[-1] + 1] if len(spare) else order[:0]
         return np.delete(np.arange(len(y)), order[spare]), np.sort(held)
 
@@ -256,14 +274,29 @@ class BackoffClassifier(
         return paths[np.arange(len(paths)), first]
 
 
-def _read_labels(X: Any, y: Any) -> np.ndarray:
+def _takes_partial_labels(estimator: Any) -> bool:
+    """Tell whether the estimator is or holds one of ours with ``classes`` given."""
+    inner = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+    parts = [inner, *inner.get_params().values()]
+    return any(getattr(part, "_classes_are_given", False) is True for part in parts)
+
+
+def _read_labels(X: Any, y: Any, is_partial: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return a label for each row, and which rows have none."""
+    if is_partial:
+        values, gaps = read_labels_with_gaps(y, num_samples(X), "y")
+        if not gaps.any():
+            return values, gaps
+        labels = np.full(len(gaps), None if values.dtype == object else np.nan)
+        labels[~gaps] = values
+        return labels, gaps
     labels, _ = read_cells(y, num_samples(X), "y")
     if labels.ndim != 1:
         raise ValueError(
             f"Backing off needs one class a row, but y has shape {labels.shape}. Pass "
             "a single-label y."
         )
-    return labels
+    return labels, np.zeros(len(labels), dtype=bool)
 
 
 def _take(X: Any, rows: np.ndarray) -> Any:

@@ -18,6 +18,13 @@ PARAMETERS_DOC = """\
     encoder : str or path-like, default="sentence-transformers/all-MiniLM-L6-v2"
         A Hugging Face Hub name or a local folder, for any encoder that ``AutoModel``
         loads. With ``"precomputed"``, X is a numeric matrix, dense or sparse.
+    classes : "seen", "leaves" or sequence, default="seen"
+        The classes of single-label y: the values in y, every leaf of the hierarchy, or
+        those listed. With the last two, a class needs no rows if it has a readable
+        name, a label may be a node above the classes, and a label may be missing.
+    warm_start : bool, default=False
+        Whether ``fit`` goes on from the fitted model, keeping its classes and its
+        encoder. It may then be given only the new rows.
     max_epochs : int or "auto", default="auto"
         The passes over the training rows. ``"auto"`` is 4 up to 10,000 rows, 3 up to
         100,000 and then 2, or as many as 30 where that would be too few steps.
@@ -69,9 +76,10 @@ PARAMETERS_DOC = """\
         scorer is called with a stand-in classifier whose X is the rows' logits.
     tol : float, default=1e-4
         The gain in score that counts as better.
-    threshold : float, array-like, mapping or "auto", default="auto"
+    threshold : float, array-like, mapping, "auto" or "micro", default="auto"
         For multi-label y, the probability above which a label is predicted: one for
-        all, or one a label. ``"auto"`` tunes them for macro F1 on the validation rows.
+        all, or one a label. ``"auto"`` tunes them for macro F1 on the validation rows,
+        and ``"micro"`` for micro F1.
     label_names : sequence or mapping, default=None
         The names of the integer codes or columns 0..K-1, or a mapping from any codes
         to their names.
@@ -101,7 +109,7 @@ PARAMETERS_DOC = """\
 
 ATTRIBUTES_DOC = """\
     classes_ : ndarray of shape (n_labels,)
-        The values of y, sorted, or 0..K-1 for multi-label y.
+        The classes, sorted, or 0..K-1 for multi-label y.
     label_names_ : ndarray of shape (n_labels,) or None
         The name of each class, where y or ``label_names`` gave them.
     threshold_ : ndarray of shape (n_labels,)
@@ -133,6 +141,8 @@ class TextParameters(KeepsIterators):
     """The shared part of the classifiers' constructors."""
 
     encoder: str | os.PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2"
+    classes: Any = "seen"
+    warm_start: bool = False
     max_epochs: int | str = "auto"
     batch_size: int = 32
     micro_batch_size: int | None = None
@@ -166,6 +176,8 @@ class TextParameters(KeepsIterators):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "encoder": [str, os.PathLike],
+        "classes": [StrOptions({"seen", "leaves"}), "array-like"],
+        "warm_start": ["boolean"],
         "max_epochs": [_COUNT, _AUTO],
         "batch_size": [_COUNT],
         "micro_batch_size": [_COUNT, None],
@@ -191,7 +203,7 @@ class TextParameters(KeepsIterators):
         "tol": [Interval(Real, 0, None, closed="left")],
         "threshold": [
             Interval(Real, 0, 1, closed="both"),
-            _AUTO,
+            StrOptions({"auto", "micro"}),
             "array-like",
             Mapping,
         ],
@@ -210,6 +222,10 @@ class TextParameters(KeepsIterators):
     @property
     def _precomputed(self) -> bool:
         return isinstance(self.encoder, str) and self.encoder == "precomputed"
+
+    @property
+    def _classes_are_given(self) -> bool:
+        return not (isinstance(self.classes, str) and self.classes == "seen")
 
     def _cache_root(self) -> Path | None:
         """Return a folder that ``Memory.clear`` empties, without creating it."""

@@ -6,11 +6,13 @@ from itertools import product
 from unittest import mock
 
 import numpy as np
+import torch
 from peers import SetFitClassifier
 from tasks import Task
 from torch.nn import functional as F
 
 from hypclf import GroupedBertClassifier, HypEmoClassifier, LabelHierarchy
+from hypclf._labels.lookup import lineage_matrix, locate
 
 SMALL = "sentence-transformers/all-MiniLM-L6-v2"
 BASE = "FacebookAI/roberta-base"
@@ -31,9 +33,11 @@ class Experiment:
     rows_per_class: int | None = None
     classes: list[str] | None = None
     trains_on_validation: bool = False
+    mix: tuple[int, str | None] | None = None  # the arguments of Task.mixed
 
     def select(self, task: Task, seed: int) -> Task:
         task = task.merged() if self.trains_on_validation else task
+        task = task.mixed(*self.mix, seed) if self.mix else task
         task = task.only(self.classes) if self.classes else task
         return task.few_shot(self.rows_per_class, seed) if self.rows_per_class else task
 
@@ -41,9 +45,34 @@ class Experiment:
 class PaddedClassifier(HypEmoClassifier):
     """Train through transformers' padded forward pass, with its attention dropout."""
 
-    def _load_encoder(self, device):
+    def _load_encoder(self, *args):
         with mock.patch("hypclf._nn.encoder.PACKED_MODELS", ()):
-            return super()._load_encoder(device)
+            return super()._load_encoder(*args)
+
+
+class OtherMarginsClassifier(HypEmoClassifier):
+    """The default model, with margins that do not come from the ball."""
+
+    def _build_method(self, data, structure, prototypes, **head):
+        head, loss, relations = super()._build_method(
+            data, structure, prototypes, **head
+        )
+        rows = locate(structure, data.labels.display_names)
+        distances = self.distances(lineage_matrix(structure)[rows].astype(np.float32))
+        table = torch.from_numpy(3 * distances / distances.mean())
+        loss.margins = lambda codes: table[codes]
+        return head, loss, relations
+
+
+class TreeMarginsClassifier(OtherMarginsClassifier):
+    def distances(self, lineage):
+        shared = (lineage @ lineage.T).toarray()
+        return shared.diagonal() + shared.diagonal()[:, None] - 2 * shared
+
+
+class OneMarginClassifier(OtherMarginsClassifier):
+    def distances(self, lineage):
+        return 1 - np.eye(lineage.shape[0], dtype=np.float32)
 
 
 class SoftmaxLossClassifier(GroupedBertClassifier):
@@ -184,6 +213,22 @@ for task in (ED, "clinc150", "goemotions"):
     for n_pairs, rate in product((1, 5, 20), (2e-5, 1e-4)):
         make = setfit(n_pairs=n_pairs, learning_rate=rate)
         EXPERIMENTS[f"few/{task}/setfit/{n_pairs}_{rate}"] = Experiment(task, make, 10)
+for task, n_rows in {ED: 10, "clinc150": 10, "naics": 2}.items():
+    for name, make in {
+        "default": hypemo(),
+        "cross_entropy": hypemo(**PLAIN),
+        "shuffled": hypemo(hierarchy=shuffled_hierarchy),
+        "tree_margins": hypemo(TreeMarginsClassifier),
+        "one_margin": hypemo(OneMarginClassifier),
+    }.items():
+        EXPERIMENTS[f"few/{task}/{name}"] = Experiment(task, make, n_rows)
+for task, n_rows, rest in product(
+    (ED, "clinc150", "clinc150_zipf", "naics", "banking77"),
+    (0, 1, 2, 5, 10),
+    (None, "blank", "branch"),
+):
+    make, name = hypemo(classes="leaves"), f"mix/{task}/{n_rows}/{rest or 'alone'}"
+    EXPERIMENTS[name] = Experiment(task, make, mix=(n_rows, rest))
 for name, settings in GROUP_VARIANTS.items():
     EXPERIMENTS[f"groups/{name}"] = Experiment("valueeval", grouped(**settings))
 for name, settings in HYPEMO_ABLATIONS.items():

@@ -70,6 +70,7 @@ def evaluate(clf, split, hierarchy):
         "swapped_f1": f1_score(predicted, y, average="weighted"),
         "wrong_branch": np.mean(given != true),
         "ece": calibration_error(proba.max(axis=1), predicted == y),
+        "log_loss": -np.log(proba[y[:, None] == clf.classes_]).mean(dtype=float),
     }
 
 
@@ -83,7 +84,7 @@ def run(name, seed, args):
         clf.set_params(skorch_callbacks=[TimeLimit(args.minutes)])
     # With a few rows a class, nobody has thousands more to validate on.
     validation = {}
-    if task.validation and not experiment.rows_per_class:
+    if task.validation and not (experiment.rows_per_class or experiment.mix):
         validation = {"X_val": task.validation.X, "y_val": task.validation.y}
 
     start = time.perf_counter()
@@ -112,9 +113,11 @@ def run(name, seed, args):
         "epoch_scores": [
             row.get("valid_score") for row in getattr(clf, "history_", [])
         ],
-        "validation": task.validation
-        and evaluate(clf, task.validation, task.hierarchy),
-        "test": evaluate(clf, task.test, task.hierarchy),
+        **{
+            subset: evaluate(clf, split, task.hierarchy)
+            for subset in args.score
+            if (split := getattr(task, subset))
+        },
     }
 
 
@@ -129,12 +132,12 @@ def recorded(args, names):
 def summarise(records, split):
     """Print the mean and standard deviation over seeds, in per cent."""
     scores = pd.DataFrame(
-        [r[split] or {} for r in records], [r["experiment"] for r in records]
+        [r.get(split) or {} for r in records], [r["experiment"] for r in records]
     )
     for name, rows in scores.select_dtypes("number").groupby(level=0):
         rows = rows.dropna(axis=1)
-        rows *= np.where(rows.columns == "labels_at_0", 1, 100)
-        cells = (f"{k} {x.mean():.1f}±{x.std(ddof=0):.1f}" for k, x in rows.items())
+        rows *= np.where(rows.columns.isin(["labels_at_0", "log_loss"]), 1, 100)
+        cells = (f"{k} {x.mean():.2f}±{x.std(ddof=0):.2f}" for k, x in rows.items())
         print(f"{name} ({len(rows)} seeds):", ", ".join(cells))
 
 
@@ -151,7 +154,10 @@ def main():
     parser.add_argument("--device", default="auto")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--minutes", type=float, help="a time limit for each fit")
-    parser.add_argument("--split", choices=["validation", "test"], default="test")
+    splits = ["validation", "test"]
+    parser.add_argument(
+        "--score", nargs="+", choices=splits, default=splits, help="the last is printed"
+    )
     parser.add_argument("--results", type=Path, default=Path("results.jsonl"))
     parser.add_argument("--checkpoint-dir", type=Path)
     parser.add_argument("--memory", type=Path, help="a cache for frozen encoders")
@@ -171,7 +177,7 @@ def main():
     ):
         with args.results.open("a") as file:
             print(json.dumps(record), file=file)
-    summarise(recorded(args, names), args.split)
+    summarise(recorded(args, names), args.score[-1])
 
 
 if __name__ == "__main__":

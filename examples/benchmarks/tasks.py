@@ -1,7 +1,8 @@
 """The public data sets that the benchmarks use, read from one folder.
 
 The folder holds ``goemotions/`` and ``valueeval/`` (downloaded if absent),
-``empathetic_dialogues/`` as HypEmo's authors released it, and ``clinc150/``.
+``empathetic_dialogues/`` as HypEmo's authors released it, ``clinc150/``,
+``banking77/`` and ``naics/``.
 """
 
 import json
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from hypclf import LabelHierarchy
+from hypclf._labels.lookup import locate, top_branches
 from hypclf.datasets import fetch_goemotions, fetch_valueeval
 
 SUBSETS = ("train", "validation", "test")
@@ -40,6 +42,32 @@ class Task:
             shuffled = pd.Series(y).sample(frac=1, random_state=seed)
             rows = shuffled.groupby(shuffled).head(n_rows).index
         return replace(self, train=Split(X[rows], y[rows]))
+
+    def mixed(self, n_rows: int, rest: str | None, seed: int) -> "Task":
+        """Label ``n_rows`` of each class, and give the rest "branch", "blank" or None.
+
+        With None they are dropped.
+        """
+        X, y = self.train
+        shuffled = pd.Series(y).sample(frac=1, random_state=seed)
+        exact = shuffled.groupby(shuffled).cumcount().sort_index().to_numpy() < n_rows
+        if rest is None:
+            return replace(self, train=Split(X[exact], y[exact]))
+        nodes = np.array(self.hierarchy.nodes, dtype=object)
+        branches = nodes[top_branches(self.hierarchy)[locate(self.hierarchy, y)]]
+        y = np.where(exact, y, branches if rest == "branch" else None)
+        return replace(self, train=Split(X, y))
+
+    def zipf(self) -> "Task":
+        """Thin out every split, so that past the eighth class sizes follow Zipf's law."""
+        rng, classes = np.random.default_rng(0), self.hierarchy.leaves
+        share = dict(zip(classes, 8 / (1 + rng.permutation(len(classes))), strict=True))
+        splits = {}
+        for subset in SUBSETS:
+            X, y = getattr(self, subset)
+            kept = rng.random(len(y)) < [share[label] for label in y]
+            splits[subset] = Split(X[kept], y[kept])
+        return replace(self, **splits)
 
     def merged(self) -> "Task":
         """Add the validation rows of a table to its training rows."""
@@ -111,6 +139,10 @@ def clinc150(folder: Path) -> Task:
     return Task(*splits, hierarchy)
 
 
+def clinc150_zipf(folder: Path) -> Task:
+    return clinc150(folder).zipf()
+
+
 def banking77(folder: Path) -> Task:
     names = ("train", "valid", "test")
     tables = [pd.read_csv(folder / "banking77" / f"{name}.csv") for name in names]
@@ -144,6 +176,7 @@ TASKS = {
         goemotions_multilabel,
         valueeval,
         clinc150,
+        clinc150_zipf,
         banking77,
         naics,
     )

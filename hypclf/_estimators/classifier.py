@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -18,11 +20,13 @@ from sklearn.base import (
     TransformerMixin,
     clone,
 )
-from sklearn.metrics import accuracy_score, get_scorer
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hypclf._inputs.texts import read_texts
+from hypclf._labels.hierarchy import LabelHierarchy
+from hypclf._labels.partial import read_partial_targets
 from hypclf._model import schema
 from hypclf._model.cache import warn_of_bad_cache
 from hypclf._model.decision import DecisionRule
@@ -37,11 +41,10 @@ from hypclf._nn.devices import (
 )
 from hypclf._nn.encoder import Encoder
 from hypclf._nn.heads import Head
-from hypclf._nn.network import Network
 from hypclf._parameters import TextParameters
 from hypclf._saving.format import Fields
 from hypclf._saving.state import PlainStateMixin
-from hypclf._sklearn import HAS_CALLBACKS, CallbackSupportMixin, fit_context
+from hypclf._sklearn import CallbackSupportMixin, fit_context
 
 if TYPE_CHECKING:
     from hypclf._training.data import Data
@@ -115,7 +118,7 @@ class TextClassifier(
     feature_names_in_ = ModelAttribute("columns.names")
 
     @abstractmethod
-    def _read_structure(self, data: Data) -> Any:
+    def _read_structure(self, data: Data, hierarchy: LabelHierarchy | None) -> Any:
         """Check the hierarchy or groups against the labels, before anything loads."""
 
     @abstractmethod
@@ -128,12 +131,13 @@ class TextClassifier(
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         *,
         X_val: Any = None,
         y_val: Any = None,
         groups: Any = None,
+        X_unlabeled: Any = None,
     ) -> Self:
         """Train the classifier. If this fails, the classifier stays as it was.
 
@@ -144,7 +148,9 @@ class TextClassifier(
             the others, joined by a space, are the second. With
             ``encoder="precomputed"``, the features.
         y : array-like of shape (n_samples,) or (n_samples, n_labels)
-            One class a row, or a 0/1 matrix with a column for each label.
+            One class a row; or several labels a row, as a 0/1 matrix or as lists of
+            names. Where ``classes`` is given, a label may be a branch or be missing,
+            y may be None, and X may be empty.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row.
         X_val : same form as X, default=None
@@ -153,6 +159,8 @@ class TextClassifier(
             Their labels.
         groups : array-like of shape (n_samples,), default=None
             Rows with the same value stay on one side of the validation split.
+        X_unlabeled : same form as X, default=None
+            More rows, with no labels. Cross-validation neither splits nor scores them.
 
         Returns
         -------
@@ -160,33 +168,34 @@ class TextClassifier(
             The fitted classifier.
         """
         # Imported here, so that a process that only predicts never loads skorch.
-        from hypclf._training import checkpoints
-        from hypclf._training.callbacks import EpochTasks
-        from hypclf._training.data import read_data
-        from hypclf._training.plan import make_plan
-        from hypclf._training.prototypes import Prototypes
-        from hypclf._training.train import train_model
+        from hypclf._training import calibration, checkpoints, data, plan, start, train
 
-        data = read_data(self, X, y, sample_weight, X_val, y_val, groups)
-        structure = self._read_structure(data)
-        stem = checkpoints.checkpoint_stem(self, data, structure)
+        hierarchy = self._given_hierarchy()
+        earlier = getattr(self, "_model_", None) if self.warm_start else None
+        arguments = X, y, sample_weight, X_val, y_val, X_unlabeled, groups
+        given = data.read_data(self, hierarchy, earlier, *arguments)
+        structure = self._read_structure(given, hierarchy)
+        stem = checkpoints.checkpoint_stem(self, given, structure)
         rng = checkpoints.random_numbers(self.random_state, stem)
-        data = data.split(self, rng)
-        rule = self._first_rule(data)
+        given = given.split(self, rng)
+        rule = calibration.first_rule(self, given)
         device, seed = self._training_device(), int(rng.randint(2**31))
 
         with explain_out_of_memory(), isolated(seed, device):
-            encoder, fingerprint = self._load_encoder(device)
+            encoder, fingerprint = self._load_encoder(device, earlier)
             runtime = self._runtime(device, fingerprint)
-            train, valid = data.examples(encoder, runtime, self)
-            network, loss, relations = self._build_network(
-                data, structure, Prototypes(train, data.phrases, encoder, runtime, rng)
+            rows, valid = given.examples(encoder, runtime, self)
+            build = partial(self._build_method, given, structure)
+            model, loss, rows = start.start_model(
+                self, given, rows, encoder, rule, runtime, rng, build
             )
-            model = Model(data.columns, network, rule, fingerprint, **relations)
-            plan = make_plan(self, network, train, loss, device, seed)
-            observers = [EpochTasks(self, model, plan, X, y)] if HAS_CALLBACKS else []
-            path = stem and checkpoints.checkpoint_path(stem, encoder, plan)
-            self._model_ = train_model(model, loss, plan, train, valid, observers, path)
+            if len(rows):  # Names alone leave nothing to train on.
+                settled = plan.make_plan(self, model.network, rows, loss, device, seed)
+                path = stem and checkpoints.checkpoint_path(stem, encoder, settled)
+                model = train.train_model(
+                    model, loss, settled, rows, valid, (X, y), path
+                )
+        self._model_ = replace(model, fingerprint=fingerprint)
         if isinstance(self.random_state, np.random.RandomState):
             self.random_state.set_state(rng.get_state(legacy=False))
         return self
@@ -216,15 +225,9 @@ class TextClassifier(
         part, seed = clone(getattr(self, name) or default()), int(rng.randint(2**31))
         return part.set_params(random_state=seed) if part.random_state is None else part
 
-    def _first_rule(self, data: Data) -> DecisionRule:
-        """Check the threshold and the scoring, and return a rule yet to be tuned."""
-        from hypclf._training.calibration import first_thresholds
-
-        if self.scoring != "loss":
-            get_scorer(self.scoring)
-        labels, targets = data.labels, data.targets[data.train]
-        thresholds = first_thresholds(self.threshold, labels, targets)
-        return DecisionRule(labels, thresholds=thresholds)
+    def _given_hierarchy(self) -> LabelHierarchy | None:
+        """Return the hierarchy that the user gave, if this classifier takes one."""
+        return None
 
     def _require_phrases(self, data: Data, purpose: str) -> None:
         """Refuse a setting that embeds the labels' words, where that cannot be done."""
@@ -242,13 +245,18 @@ class TextClassifier(
             resolve_precision(precision, device)
         return device
 
-    def _load_encoder(self, device: torch.device) -> tuple[Encoder | None, str | None]:
+    def _load_encoder(
+        self, device: torch.device, earlier: Model | None
+    ) -> tuple[Encoder | None, str | None]:
         """Return the encoder, and the name of its cache if it is to have one."""
         if self._precomputed:
             return None, None
-        encoder = Encoder.from_pretrained(
-            str(self.encoder), pooling=self.pooling, max_length=self.max_length
-        )
+        if earlier is not None and earlier.network.encoder is not None:
+            encoder = copy.deepcopy(earlier.network.encoder).requires_grad_()
+        else:
+            encoder = Encoder.from_pretrained(
+                str(self.encoder), pooling=self.pooling, max_length=self.max_length
+            )
         if self.n_trainable_layers is not None:
             encoder.train_only_top(self.n_trainable_layers)
         fingerprint = None
@@ -259,25 +267,6 @@ class TextClassifier(
             except OSError as error:
                 warn_of_bad_cache(root, error)
         return encoder.to(device), fingerprint
-
-    def _build_network(
-        self, data: Data, structure: Any, prototypes: Prototypes
-    ) -> tuple[Network, torch.nn.Module, dict[str, Any]]:
-        encoder, started = prototypes.encoder, self.head_init == "prototypes"
-        head, loss, relations = self._build_method(
-            data,
-            structure,
-            prototypes,
-            n_features=encoder.width if encoder else data.columns.count,
-            n_labels=len(data.labels.classes),
-            dropout=float(self.dropout),
-            scaling=prototypes.scaling if started else "none",
-        )
-        if started:
-            prototypes.start(head, data.positive_weights)
-        elif encoder and encoder.normalize:  # The rates suit features of about 1.
-            head.spread.fill_(encoder.width**-0.5)
-        return Network(encoder, head), loss, relations
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the class of each text, or all its labels.
@@ -347,7 +336,8 @@ class TextClassifier(
         X : sequence of str, table of str, or numeric matrix
             The texts, in the form that `fit` was given.
         y : array-like of shape (n_samples,) or (n_samples, n_labels)
-            The true labels.
+            The true labels. Where ``classes`` is given, any class below a branch is
+            right, and rows with no label are skipped.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row.
 
@@ -358,6 +348,12 @@ class TextClassifier(
         """
         rule = self._model.rule
         predicted = rule.decide(self._infer(X, "logits"))
+        if self._classes_are_given and not rule.labels.multilabel:
+            hierarchy, names = self._model.hierarchy, self.label_names
+            sets = read_partial_targets(
+                y, len(predicted), rule.labels, hierarchy, names
+            )
+            return sets.score(predicted, sample_weight)
         if not rule.labels.multilabel:  # A fold's y may hold classes that are new.
             answers = rule.classes_[predicted.y]
             return accuracy_score(y, answers, sample_weight=sample_weight)

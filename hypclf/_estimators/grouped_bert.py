@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from hypclf._inputs.groups import read_label_groups, read_label_vectors
 from hypclf._inputs.label_space import LabelSpace, warn_of_joined_labels
+from hypclf._model.model import Model
 from hypclf._nn.heads import GroupedHead
 from hypclf._nn.losses import GroupedLoss
 from hypclf._parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
@@ -158,7 +159,7 @@ class GroupedBertClassifier(TextClassifier):
             ),
         )
 
-    def _read_structure(self, data: Data) -> np.ndarray | None:
+    def _read_structure(self, data: Data, hierarchy: Any) -> np.ndarray | None:
         if self.label_groups is not None:
             return read_label_groups(self.label_groups, data.labels)
         warn_of_joined_labels(data.labels)
@@ -185,7 +186,9 @@ class GroupedBertClassifier(TextClassifier):
     ) -> Method:
         labels, weights = data.labels, torch.from_numpy(data.positive_weights)
         groups = structure
-        if groups is None:
+        if groups is None and data.earlier is not None and (data.known >= 0).any():
+            groups = _nearest_groups(data.earlier, data.known, prototypes.vectors)
+        elif groups is None:
             groups = self._find_groups(labels, prototypes)
         names = np.array(labels.names or labels.classes, dtype=object)
         members = [names[groups == group].tolist() for group in np.unique(groups)]
@@ -218,3 +221,12 @@ def _in_label_order(vectors: Any, labels: LabelSpace) -> np.ndarray:
     if labels.names is None and isinstance(vectors, Mapping):
         vectors = {str(code): vector for code, vector in vectors.items()}
     return read_label_vectors(vectors, len(labels.classes), labels.display_names)
+
+
+def _nearest_groups(
+    earlier: Model, known: np.ndarray, vectors: np.ndarray
+) -> np.ndarray:
+    """Keep each known label's group, and put a new one with the label most like it."""
+    groups, old = np.array(earlier.network.head.settings["groups"])[known], known >= 0
+    groups[~old] = groups[old][(vectors[~old] @ vectors[old].T).argmax(axis=1)]
+    return np.unique(groups, return_inverse=True)[1]

@@ -16,13 +16,14 @@ from hypclf._inputs.label_space import LabelSpace, warn_of_joined_labels
 from hypclf._inputs.tables import show_some
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.induce import check_classes, flat_hierarchy, induce_hierarchy
-from hypclf._labels.lookup import lineage_matrix, locate
+from hypclf._labels.lookup import ancestor_matrix, lineage_matrix, locate
 from hypclf._model.decision import DecisionRule
 from hypclf._nn.ball import midpoint
 from hypclf._nn.heads import Head, ProjectingHead
 from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss
 from hypclf._parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
 from hypclf._sklearn import StrOptions
+from hypclf._warnings import warn
 
 from .classifier import Method, ModelAttribute, TextClassifier
 from .embedder import PoincareLabelEmbedder
@@ -52,7 +53,8 @@ class HypEmoClassifier(TextClassifier):
     loss : {{"hierarchical", "hypemo", "euclidean", "cross_entropy"}}, \
 default="hierarchical"
         ``"hierarchical"`` is cross-entropy with a margin for each wrong class, which
-        grows with its distance in the hierarchy; multi-label y gets no margins.
+        grows with its distance in the ball, and a start in which each class borrows
+        from its ancestors. Multi-label y gets neither.
         ``"hypemo"`` is the paper's Eq. 7, ``"euclidean"`` its LabelEmb baseline, and
         ``"cross_entropy"`` its plain one.
 {PARAMETERS_DOC}
@@ -180,28 +182,32 @@ default="hierarchical"
 
         return self._from_logits(X, combine)
 
-    def _read_structure(self, data: Data) -> LabelHierarchy | None:
+    def _given_hierarchy(self) -> LabelHierarchy | None:
+        if isinstance(self.hierarchy, str) and self.hierarchy == "auto":
+            frozen = self._frozen_embedder()
+            return None if frozen is None else frozen.hierarchy_
+        return None if self.hierarchy is None else LabelHierarchy(self.hierarchy)
+
+    def _read_structure(
+        self, data: Data, hierarchy: LabelHierarchy | None
+    ) -> LabelHierarchy | None:
+        labels, frozen = data.labels, self._frozen_embedder()
         if self.loss == "euclidean":
             self._require_phrases(data, "loss='euclidean'")
-
-        frozen = self._frozen_embedder()
         if frozen is None and self.embedder is not None:
             self.embedder._validate_params()
-        auto = isinstance(self.hierarchy, str) and self.hierarchy == "auto"
-        if self.hierarchy is None or (auto and frozen is None):
-            warn_of_joined_labels(data.labels)
-        if auto and frozen is None:
-            check_classes(data.labels.display_names)
-            return None
-        if self.hierarchy is None:
-            hierarchy = flat_hierarchy(data.labels.display_names)
+        if hierarchy is not None:
+            _check_labels_are_nodes(labels, hierarchy)
+            if not (self._classes_are_given or labels.multilabel):
+                _warn_of_rival_branches(labels, hierarchy)
         else:
-            hierarchy = (
-                frozen.hierarchy_ if frozen and auto else LabelHierarchy(self.hierarchy)
-            )
-            _check_labels_are_nodes(data.labels, hierarchy)
+            warn_of_joined_labels(labels)
+            if self.hierarchy is None:
+                hierarchy = flat_hierarchy(labels.display_names)
+            else:
+                check_classes(labels.display_names)
         if frozen is not None:
-            locate(frozen.hierarchy_, data.labels.display_names)
+            locate(frozen.hierarchy_, labels.display_names)
         return hierarchy
 
     def _frozen_embedder(self) -> PoincareLabelEmbedder | None:
@@ -231,12 +237,14 @@ default="hierarchical"
             hierarchy
         )
         relations = {"hierarchy": hierarchy, "embedder": embedder}
+        if labels.multilabel:
+            relations["implied"] = _implied_ancestors(data, hierarchy)
 
         if self.loss == "hierarchical" and not labels.multilabel:
             kin = ancestry(embedder, labels)
             # The nodes of a hierarchy that was learned have no names of their own.
-            phrases = structure and node_phrases(kin.names, self.label_descriptions)
-            prototypes.borrow(kin.members, kin.shares, phrases)
+            phrases = node_phrases(kin.names, self.label_descriptions)
+            prototypes.borrow(kin.members, kin.shares, phrases if structure else None)
             return Head(**head), margin_loss(label_points(embedder, labels)), relations
         if self.loss in ("hierarchical", "cross_entropy"):
             return Head(**head), CrossEntropy(weights), relations
@@ -261,6 +269,36 @@ def _check_labels_are_nodes(labels: LabelSpace, hierarchy: LabelHierarchy) -> No
             "numbers stand for other nodes, pass label_names."
         )
     locate(hierarchy, labels.require_names("the hierarchy"))
+
+
+def _related(labels: LabelSpace, hierarchy: LabelHierarchy) -> np.ndarray:
+    """Return (2, n_pairs): each label that is below another, and that other."""
+    rows = locate(hierarchy, labels.display_names)
+    return np.array(ancestor_matrix(hierarchy)[rows][:, rows].nonzero(), dtype=np.int64)
+
+
+def _warn_of_rival_branches(labels: LabelSpace, hierarchy: LabelHierarchy) -> None:
+    if len(branches := np.unique(_related(labels, hierarchy)[1])):
+        warn(
+            "Some classes have other classes below them, and will compete with those: "
+            f"{labels.show_labels(branches)}. If such a label means one of the classes "
+            "below it, pass classes='leaves'. If it is a class of its own, list all "
+            "the classes in classes=[...], which ends this warning."
+        )
+
+
+def _implied_ancestors(data: Data, hierarchy: LabelHierarchy) -> np.ndarray | None:
+    """Return the (label, ancestor) pairs such that every row with one has the other."""
+    pairs = _related(data.labels, hierarchy)
+    flags = data.targets[data.train].memberships.tocsc()
+    holds = (flags[:, pairs[0]] > flags[:, pairs[1]]).sum(axis=0) == 0
+    if data.earlier is not None:  # It must have held in the earlier rows too.
+        implied = data.earlier.rule.implied
+        held = set() if implied is None else set(zip(*implied, strict=True))
+        holds &= np.array(
+            [min(p) < 0 or tuple(p) in held for p in data.known[pairs.T]], bool
+        )
+    return pairs[:, holds] if holds.any() else None
 
 
 def _below(hierarchy: Any, labels: LabelSpace) -> scipy.sparse.csr_array:

@@ -1,6 +1,7 @@
 """Read y as an array: a column of class labels, or a matrix of zeros and ones."""
 
 import re
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -8,8 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
+from sklearn.preprocessing import MultiLabelBinarizer
 
-from hypclf._inputs.tables import is_empty, read_table, show, show_rows, show_some
+from hypclf._inputs.tables import (
+    is_collection,
+    is_empty,
+    read_table,
+    show,
+    show_rows,
+    show_some,
+)
 from hypclf._warnings import warn
 
 _FLAGS = {"0": 0, "false": 0, "1": 1, "true": 1}
@@ -27,14 +36,14 @@ def read_cells(
             f"This estimator requires {name} to be passed, but the target {name} is "
             "None. Pass one label a row, or a 0/1 matrix with one column a label."
         )
+    if holds_label_lists(y):
+        names = tuple(sorted({name for row in y for name in _names_in(row)}))
+        flags = read_label_lists(y, names, n_rows, name)
+        return flags.toarray() if dense else flags, names
     if sparse.issparse(y) and (y.ndim == 1 or y.shape[1] <= 1):
         y = y.toarray()
     cells, columns = (y, None) if sparse.issparse(y) else read_table(y, name)
-    if cells.shape[0] != n_rows:
-        raise ValueError(
-            f"Found inconsistent numbers of samples: {n_rows} rows of input, but "
-            f"{cells.shape[0]} in {name}. Pass one label, or one row of labels, a text."
-        )
+    _check_length(cells.shape[0], n_rows, name)
     if cells.ndim == 2 and cells.shape[1] > 1:
         flags = _read_indicator(cells, columns, name)
         return flags.toarray() if dense else flags, columns
@@ -45,6 +54,71 @@ def read_cells(
             DataConversionWarning,
         )
     return _read_labels(cells.ravel(), name), None
+
+
+def read_labels_with_gaps(
+    y: Any, n_rows: int, name: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the labels that one column holds, and which of its rows have none."""
+    empty = not n_rows and not len(y)
+    cells = np.empty(0) if empty or sparse.issparse(y) else read_table(y, name)[0]
+    if sparse.issparse(y) or cells.size > len(cells) or holds_label_lists(y):
+        raise ValueError(
+            f"{name} has several labels a row, but the classes parameter is for one "
+            "class a row. Leave it at 'seen'."
+        )
+    _check_length(len(cells), n_rows, name)
+    gaps = np.fromiter(map(is_empty, cells.ravel().tolist()), bool, len(cells))
+    if gaps.all():
+        return np.empty(0, dtype=object), gaps
+    labels = _read_labels(cells.ravel()[~gaps], name)
+    if labels.dtype == object:  # NumPy's strings and enums become plain ones.
+        labels = np.array([*map(str.__str__, labels)], dtype=object)
+    return labels, gaps
+
+
+def holds_label_lists(y: Any) -> bool:
+    """Tell a list or set of names a row from a matrix, and from a column of classes."""
+    if not is_collection(y) or sparse.issparse(y) or len(getattr(y, "shape", [0])) != 1:
+        return False
+    if isinstance(y, Iterator) or not all(_is_list(row) for row in y):
+        return False
+    if not all(isinstance(name, str) for row in y for name in _names_in(row)):
+        return False
+    names = {name for row in y for name in _names_in(row)}
+    if len({len(row) for row in y}) > 1 or not isinstance(y, list | tuple):
+        return bool(names)
+    is_column = all(isinstance(row, list | tuple) and len(row) == 1 for row in y)
+    flags = _as_flags(np.array(list(names), dtype=object))
+    return not is_column and bool((flags >= _NOT_A_FLAG).any())
+
+
+def read_label_lists(
+    y: Any, names: Sequence[str], n_rows: int, name: str
+) -> sparse.csr_array:
+    """Return the 0/1 matrix with a column for each of ``names``. Others are dropped."""
+    _check_length(len(y), n_rows, name)
+    binarizer = MultiLabelBinarizer(classes=names, sparse_output=True)
+    known = set(names)
+    flags = binarizer.fit_transform(known.intersection(_names_in(row)) for row in y)
+    return sparse.csr_array(flags, dtype=np.uint8)
+
+
+def _is_list(row: Any) -> bool:
+    return is_collection(row) and not isinstance(row, Mapping)
+
+
+def _names_in(row: Any) -> list[Any]:
+    cells = row.as_py() if hasattr(row, "as_py") else row
+    return [c.strip() if isinstance(c, str) else c for c in cells if not is_empty(c)]
+
+
+def _check_length(length: int, n_rows: int, name: str) -> None:
+    if length != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {n_rows} rows of input, but "
+            f"{length} in {name}. Pass one label, or one row of labels, a text."
+        )
 
 
 def _read_labels(labels: np.ndarray, name: str) -> np.ndarray:
@@ -72,9 +146,9 @@ def _narrow(labels: np.ndarray, name: str) -> np.ndarray:
     if any(issubclass(kind, _COLLECTIONS) for kind in types):
         raise ValueError(
             f"{name} holds a collection of labels a row, such as "
-            f"{show(next(c for c in cells if isinstance(c, _COLLECTIONS)))}. Turn "
-            "label sets into a 0/1 matrix with scikit-learn's MultiLabelBinarizer. If "
-            "the rows are already zeros and ones, join them with numpy.stack."
+            f"{show(next(c for c in cells if isinstance(c, _COLLECTIONS)))}. Every "
+            "row must then be a list of names, or []. Turn sets of codes into a 0/1 "
+            "matrix with MultiLabelBinarizer, and join rows of 0 and 1 by numpy.stack."
         )
     if all(issubclass(kind, Real | np.bool_) for kind in types):
         numbers = np.array(cells)
@@ -92,8 +166,9 @@ def _refuse_missing(labels: np.ndarray, rows: Any, name: str) -> None:
     if len(rows):
         raise ValueError(
             f"Input {name} contains NaN or empty labels: {show_rows(labels, rows)} "
-            "(counting from 0). Drop those rows, or label them. If a class is called "
-            "None or NA, have pandas read the file with keep_default_na=False."
+            "(counting from 0). Drop or label those rows, or learn from them by "
+            "setting the classifier's classes. If a class is called None or NA, have "
+            "pandas read the file with keep_default_na=False."
         )
 
 

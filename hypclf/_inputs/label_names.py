@@ -16,6 +16,7 @@ SPLIT_ADVICE = (
     "To give a row several labels, make y a 0/1 matrix: "
     "y.str.replace(r' *[,;|] *', '|', regex=True).str.get_dummies()."
 )
+_WORD = re.compile(r"\b[^\W\d]{2,}\b|[^\W\d_a-zA-Z]")
 _WORD_BREAK = re.compile(r"[_/>|]|(?<=[a-z]{2})(?=[A-Z][a-z])")
 
 
@@ -27,7 +28,7 @@ def name_classes(classes: np.ndarray, label_names: Any) -> tuple[str, ...] | Non
         _refuse_twins(values, "y has labels")
     if label_names is None:
         return tuple(values) if are_strings else None
-    by_code = _read_label_names(label_names)
+    by_code = read_label_names(label_names)
     if are_strings and not any(isinstance(code, str) for code in by_code):
         _check_names_of_strings(values, by_code)
         return tuple(values)
@@ -42,7 +43,7 @@ def name_columns(
         _refuse_twins(columns, "y has columns")
     if label_names is None:
         return columns
-    by_code = _read_label_names(label_names)
+    by_code = read_label_names(label_names)
     if columns is not None and not by_code.keys().isdisjoint(columns):
         return _look_up(columns, by_code, "columns of y")
     if len(by_code) != n_labels:
@@ -94,6 +95,13 @@ def readable(name: str) -> str:
     return " ".join(_WORD_BREAK.sub(" ", name).split()) or name
 
 
+def unreadable(phrases: list[str]) -> np.ndarray:
+    """Mark the phrases that are codes. One such as "w2" passes among real words."""
+    has_word = np.array([bool(_WORD.search(phrase)) for phrase in phrases])
+    has_letter = np.array([any(map(str.isalpha, phrase)) for phrase in phrases])
+    return ~has_letter if has_word.mean() > 0.5 else ~has_word
+
+
 def node_phrases(nodes: list[str], descriptions: Mapping[Any, Any] | None) -> list[str]:
     """Return each node's description, or else its name as words."""
     given = [(descriptions or {}).get(node) for node in nodes]
@@ -103,7 +111,8 @@ def node_phrases(nodes: list[str], descriptions: Mapping[Any, Any] | None) -> li
     ]
 
 
-def _read_label_names(label_names: Any) -> dict[Any, str]:
+def read_label_names(label_names: Any) -> dict[Any, str]:
+    """Return the ``label_names`` parameter as a dict from code to name."""
     if isinstance(label_names, Mapping):
         by_code = dict(label_names)
     elif isinstance(label_names, pd.Series) and not label_names.index.equals(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hypclf._inputs.label_arrays import read_cells
+from hypclf._inputs.label_arrays import holds_label_lists, read_cells, read_label_lists
 from hypclf._inputs.label_names import (
     SPLIT_ADVICE,
     fold,
@@ -61,6 +61,9 @@ class LabelSpace:
 
     def encode(self, y: Any, n_rows: int, name: str = "y_val") -> Targets:
         """Encode further rows as `read_targets` encoded those of `fit`."""
+        if self.multilabel and self.names and holds_label_lists(y):
+            # A fold's y may have labels that its training rows lacked.
+            return MultiLabelTargets(read_label_lists(y, self.names, n_rows, name))
         cells, columns = read_cells(y, n_rows, name, dense=False)
         if self.multilabel and columns and self.names:
             if self.columns is not None:
@@ -86,6 +89,12 @@ class LabelSpace:
             )
         positions = np.array([position[value] for value in values.tolist()], np.int64)
         return ClassTargets(positions[codes], len(self.classes))
+
+    def positions_in(self, other: "LabelSpace") -> np.ndarray:
+        """Return each label's position among the other's, by name, or -1."""
+        by_name = self.names is not None and other.names is not None
+        ours, theirs = (s.names if by_name else s.classes for s in (self, other))
+        return pd.Index(theirs).get_indexer(pd.Index(ours))
 
     def require_names(self, purpose: str) -> tuple[str, ...]:
         """Return the names, or say how to give them.
@@ -194,8 +203,10 @@ class LabelSpace:
         }
 
 
-def read_targets(y: Any, label_names: Any, n_rows: int) -> tuple[LabelSpace, Targets]:
-    """Read the y that `fit` was given.
+def read_targets(
+    y: Any, label_names: Any, n_rows: int, *, some: bool = False
+) -> tuple[LabelSpace, Targets]:
+    """Read the y that `fit` was given, which with ``some`` may be of one class.
 
     Returns
     -------
@@ -225,13 +236,14 @@ def read_targets(y: Any, label_names: Any, n_rows: int) -> tuple[LabelSpace, Tar
     codes, classes = pd.factorize(cells, sort=True)
     if classes.dtype == object:  # NumPy's strings and enums become plain ones.
         classes = np.array([str.__str__(label) for label in classes], dtype=object)
-    if len(classes) == 1:
+    if len(classes) == 1 and not some:
         raise ValueError(
             f"y has only one class, {show(classes[0])}, in its {n_rows} sample(s). "
             "Pass rows of at least two classes."
         )
     space = LabelSpace(classes, name_classes(classes, label_names), False, None)
-    _warn_of_stray_classes(y, classes, codes)
+    if not some:
+        _warn_of_stray_classes(y, classes, codes)
     return space, ClassTargets(codes.astype(np.int64), len(classes))
 
 

@@ -27,7 +27,7 @@ def hold_out(
         The labels of each row.
     fraction : float or int
         The share of rows to hold out, or their number.
-    groups : array-like of shape (n_rows,) or None
+    groups : ndarray of shape (n_rows,) or None
         Rows with the same value stay on one side.
     rng : RandomState
         Decides the order of the queue.
@@ -48,7 +48,7 @@ def hold_out(
     """
     n_rows = len(targets)
     n_wanted = _count_rows(fraction, n_rows)
-    unit_of_row = np.arange(n_rows) if groups is None else _read_groups(groups, n_rows)
+    unit_of_row = np.arange(n_rows) if groups is None else pd.factorize(groups)[0]
     sizes = np.bincount(unit_of_row)
     rows, labels = _occurrences(targets)
     units = unit_of_row[rows]
@@ -83,7 +83,10 @@ def _count_rows(fraction: float | int, n_rows: int) -> int:
     return int(fraction)
 
 
-def _read_groups(groups: Any, n_rows: int) -> np.ndarray:
+def read_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    """Return a code for each row's group, if ``fit`` was given groups."""
+    if groups is None:
+        return None
     cells, _ = read_table(groups, "groups")
     if cells.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(

@@ -49,9 +49,23 @@ class Targets(ABC):
     def score(self, predicted: Any, weights: np.ndarray | None = None) -> float:
         """Rate predicted targets against these, from 0 to 1."""
 
+    @property
+    def is_exact(self) -> np.ndarray:
+        """Which rows have labels that are known in full."""
+        return np.ones(len(self), dtype=bool)
+
+    @property
+    def is_labelled(self) -> np.ndarray:
+        """Which rows have a label at all, be it only a branch."""
+        return np.ones(len(self), dtype=bool)
+
+    def truth_for(self, logits: np.ndarray) -> np.ndarray:
+        """Return the y against which a scorer should judge these logits."""
+        return self.y
+
     def _shares(self, weights: np.ndarray) -> np.ndarray:
         # Half a row is added, so that a label with none keeps a finite logit.
-        return (weights @ self.memberships + 0.5) / (weights.sum() + 1)
+        return (weights @ self.memberships + 0.5) / (weights @ self.is_exact + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +102,68 @@ class ClassTargets(Targets):
 
     def score(self, predicted: Self, weights: np.ndarray | None = None) -> float:
         return float(np.average(self.codes == predicted.codes, weights=weights))
+
+
+@dataclass(frozen=True, eq=False)
+class ClassSetTargets(ClassTargets):
+    """One class a row, but known only to be among some: those of a branch, or any.
+
+    A code below ``n_labels`` is a class, and a higher one counts on into ``sets``. The
+    score is the share of labelled rows whose prediction is possible.
+    """
+
+    sets: sparse.csr_array  # (n_sets, n_labels) bool
+
+    ANY: ClassVar[int] = -1
+    loss_form = "class_sets"
+
+    def followed_by(self, others: Iterable[Any]) -> Self:
+        codes, sets = self.codes, self.sets
+        for other in others:
+            shift = sets.shape[0] * (other.codes >= self.n_labels)
+            codes = np.append(codes, other.codes + shift)
+            if isinstance(other, ClassSetTargets):
+                sets = sparse.vstack([sets, other.sets], format="csr")
+        return replace(self, codes=codes, sets=sets)
+
+    @property
+    def is_exact(self) -> np.ndarray:
+        return self.is_labelled & (self.codes < self.n_labels)
+
+    @property
+    def is_labelled(self) -> np.ndarray:
+        return self.codes != self.ANY
+
+    @property
+    def memberships(self) -> sparse.csr_array:
+        rows = np.flatnonzero(self.is_exact)
+        cells = np.ones(len(rows), np.uint8), (rows, self.codes[rows])
+        return sparse.csr_array(cells, shape=(len(self), self.n_labels))
+
+    @property
+    def y(self) -> np.ndarray:
+        return np.where(self.is_exact, self.codes, self.ANY)
+
+    def loss_input(self) -> np.ndarray:
+        possible = np.zeros((len(self), self.n_labels), dtype=bool)
+        exact, branch = self.is_exact, self.codes >= self.n_labels
+        possible[exact, self.codes[exact]] = True
+        possible[branch] = self.sets[self.codes[branch] - self.n_labels].toarray()
+        possible[~self.is_labelled] = True
+        return possible
+
+    def truth_for(self, logits: np.ndarray) -> np.ndarray:
+        return np.where(self.loss_input(), logits, -np.inf).argmax(axis=1)
+
+    def score(self, predicted: Any, weights: np.ndarray | None = None) -> float:
+        right, rows = self.codes == predicted.codes, self.is_labelled
+        if not rows.any():
+            raise ValueError("No row has a label, so there is nothing to score.")
+        if (branch := self.codes >= self.n_labels).any():
+            own = self.codes[branch] - self.n_labels
+            right[branch] = self.sets[own, predicted.codes[branch]]
+        weights = None if weights is None else np.asarray(weights)[rows]
+        return float(np.average(right[rows], weights=weights))
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,14 +19,15 @@ def training_weights(
     targets: Targets,
     sample_weight: Any,
     class_weight: Any,
-    n_validation: int = 0,
+    n_more: int = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the weight of each row, and of each label's positive cases.
 
     With one class a row, `class_weight` scales the rows, and "balanced" gives every
     class the same total. With several labels a row, it scales each label's positive
     cases, and "balanced" is the odds against the label. Both count rows by their
-    `sample_weight`. The last `n_validation` rows have none, and are not counted.
+    `sample_weight`. The last `n_more` rows have none, and are not counted. A row
+    whose class is not known has no class weight.
 
     Returns
     -------
@@ -41,11 +42,13 @@ def training_weights(
     array([0.75, 0.75, 1.5 ], dtype=float32)
     """
     memberships = targets.memberships
-    given = memberships[: len(targets) - n_validation]
-    rows = check_sample_weight(
-        sample_weight, given, dtype=np.float64, ensure_non_negative=True
-    )
-    _check_range(rows)
+    given = memberships[: len(targets) - n_more]
+    rows = np.ones(0)
+    if given.shape[0]:
+        rows = check_sample_weight(
+            sample_weight, given, dtype=np.float64, ensure_non_negative=True
+        )
+        _check_range(rows)
     if class_weight is None:
         by_label = np.ones(len(space.classes))
     elif isinstance(class_weight, Mapping):
@@ -57,9 +60,12 @@ def training_weights(
             "class_weight should be None, 'balanced' or a dict from label to weight; "
             f"got {show(class_weight)}."
         )
-    rows = np.pad(rows, (0, n_validation), constant_values=1)
+    rows = np.append(rows, np.ones(n_more))
     if not space.multilabel:
-        rows, by_label = rows * (memberships @ by_label), np.ones_like(by_label)
+        rows, by_label = (
+            rows * (memberships @ by_label + ~targets.is_exact),
+            np.ones_like(by_label),
+        )
     return _check_range(rows), _check_range(by_label)
 
 
@@ -70,7 +76,7 @@ def _balance(space: LabelSpace, totals: np.ndarray, rows: np.ndarray) -> np.ndar
         usable = (totals > 0) & ~np.isclose(totals, rows.sum(), rtol=1e-9, atol=0)
     else:
         usable = totals > 0
-        wanted = rows.sum() / usable.sum()
+        wanted = totals.sum() / max(usable.sum(), 1)
     return np.divide(wanted, totals, out=np.ones_like(totals), where=usable)
 
 
@@ -106,7 +112,7 @@ def _check_range(weights: np.ndarray) -> np.ndarray:
             "is not finite in float32. Scale the weights to about 1."
         )
     weights = weights.astype(np.float32)
-    if not weights.any():
+    if len(weights) and not weights.any():
         raise ValueError(
             "sample_weight and class_weight leave every weight at zero, so there is "
             "nothing to learn from. Give some rows and classes a weight of about 1."

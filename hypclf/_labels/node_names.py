@@ -43,7 +43,9 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return name
 
 
-def describe_unknown(labels: Sequence[str], nodes: Sequence[str]) -> str:
+def describe_unknown(
+    labels: Sequence[str], nodes: Sequence[str], where: str = "the hierarchy"
+) -> str:
     """Say which labels are not nodes, each with the node that it is most like."""
     by_folded = {fold(node): node for node in nodes}
     n_searched = max(1, MAX_COMPARISONS // len(nodes))
@@ -62,7 +64,7 @@ def describe_unknown(labels: Sequence[str], nodes: Sequence[str]) -> str:
     parts = split_joined(labels[0])
     joined = len(parts) > 1 and all(fold(part) in by_folded for part in parts)
     return (
-        f"These labels are not in the hierarchy: {', '.join(entries)}. Its nodes are "
-        f"{show_some(nodes)}. Correct the labels, or add them to the hierarchy."
+        f"These labels are not in {where}: {', '.join(entries)}. It has "
+        f"{show_some(nodes)}. Correct the labels, or add them to {where}."
         f"{f' {SPLIT_ADVICE}' if joined else ''}"
     )

@@ -25,6 +25,7 @@ class DecisionRule(ClassifierMixin, BaseEstimator):
     labels: LabelSpace
     temperature: float = 1.0
     thresholds: np.ndarray | None = None  # for multi-label y
+    implied: np.ndarray | None = None  # (2, n): labels, and ancestors that they bring
 
     @property
     def classes_(self) -> np.ndarray:
@@ -35,7 +36,11 @@ class DecisionRule(ClassifierMixin, BaseEstimator):
         """Return the logits: less the thresholds', or of one class over the other."""
         if self.labels.multilabel:
             cutoffs = logit(self.thresholds).clip(-_MAX_LOGIT, _MAX_LOGIT)
-            return X - cutoffs.astype(X.dtype)
+            scores = X - cutoffs.astype(X.dtype)
+            if self.implied is not None:
+                labels, ancestors = self.implied
+                np.maximum.at(scores.T, ancestors, scores.T[labels])
+            return scores
         scores = X / self.temperature
         return scores[:, 1] - scores[:, 0] if X.shape[1] == 2 else scores
 

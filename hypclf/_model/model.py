@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from hypclf._inputs.label_space import LabelSpace
 from hypclf._inputs.texts import Columns
 from hypclf._labels.hierarchy import LabelHierarchy
@@ -25,6 +27,8 @@ class Model:
         The labels, and how logits become answers.
     fingerprint : str or None
         The name under which a frozen encoder's vectors are cached.
+    support : ndarray or None
+        The number of rows that each label has been trained on, in all fits.
     hierarchy, embedder, label_groups
         How the labels are related, where the method has such a thing.
     history : list of dict
@@ -37,6 +41,7 @@ class Model:
     network: Network
     rule: DecisionRule
     fingerprint: str | None = None
+    support: np.ndarray | None = None
     hierarchy: LabelHierarchy | None = None
     embedder: Any = None
     label_groups: list[list[Any]] | None = None

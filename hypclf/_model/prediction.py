@@ -102,6 +102,8 @@ def encode_texts(
 
     ``advance`` is told what share of the work each batch was.
     """
+    if not texts:
+        return np.empty((0, encoder.width), np.float32), encoder.tokenizer([])
     row_of = {text: row for row, text in enumerate(dict.fromkeys(texts))}
     tokens = encoder.tokenizer(list(row_of))
 
@@ -125,6 +127,8 @@ def encode_tokens(
     advance: Callable[[float], object] = lambda share: None,
 ) -> np.ndarray:
     """Return each text's vector, from batches of like length and bounded size."""
+    if not len(tokens):
+        return np.empty((0, encoder.width), np.float32)
     order, outputs = tokens.longest_first(), []
     budget = _TOKENS_ON_CPU if runtime.device.type == "cpu" else _TOKENS_ON_GPU
     fill = encoder.uses_flash_attention(runtime.device, runtime.dtype)

@@ -45,6 +45,8 @@ def to_fields(model: Model) -> Fields:
         ),
         temperature=model.rule.temperature,
         thresholds=model.rule.thresholds,
+        implied=model.rule.implied,
+        support=model.support,
         fingerprint=model.fingerprint,
         hierarchy=model.hierarchy,
         embedder=model.embedder,
@@ -96,7 +98,10 @@ def from_fields(fields: Fields) -> Model:
     return Model(
         columns=Columns(fields["columns"]["count"], fields["columns"]["names"]),
         network=Network(encoder, head).eval(),
-        rule=DecisionRule(labels, fields["temperature"], fields["thresholds"]),
+        rule=DecisionRule(
+            labels, fields["temperature"], fields["thresholds"], fields["implied"]
+        ),
+        support=fields["support"],
         fingerprint=fields["fingerprint"],
         hierarchy=fields["hierarchy"],
         embedder=fields["embedder"],

@@ -49,6 +49,22 @@ class Head(nn.Module):
         if self.linear is not None:
             self.linear.load_state_dict({"weight": weight, "bias": bias})
 
+    def inherit(self, old: "Head", known: Tensor) -> None:
+        """Take over an earlier head. ``known`` is each label's place there, or -1."""
+        theirs = old.state_dict()
+        for name, own in self.state_dict().items():
+            if name not in theirs:
+                continue
+            if (sources := self._sources(name, old, known)) is not None:
+                rows = theirs[name].cpu().view(-1, own.numel() // len(sources))
+                own.view(len(sources), -1)[sources >= 0] = rows[sources[sources >= 0]]
+            elif own.shape == theirs[name].shape:
+                own.copy_(theirs[name])
+
+    def _sources(self, name: str, old: "Head", known: Tensor) -> Tensor | None:
+        """For a weight with a part for each label, give the earlier part of each."""
+        return known if name.startswith(("linear.", "label_")) else None
+
     def forward(self, features: Tensor) -> Outputs:
         """Return ``"logits"``, (n_texts, n_labels), with whatever the loss needs."""
         features = (features - self.center) / self.spread
@@ -102,6 +118,14 @@ class GroupedHead(Head):
             nn.init.zeros_(self.label_output.bias)
         else:
             self.linear = None
+
+    def _sources(self, name: str, old: Head, known: Tensor) -> Tensor | None:
+        if not (name.startswith("group_") and isinstance(old, GroupedHead)):
+            return super()._sources(name, old, known)
+        # A group takes the layer that one of its known labels had.
+        earlier = old.groups.cpu()[known].where(known >= 0, -1)
+        none = self.groups.new_full([int(self.groups.max()) + 1], -1)
+        return none.scatter_reduce(0, self.groups, earlier, "amax")
 
     def score(self, features: Tensor) -> Outputs:
         """Add ``"group_logits"``, (n_texts, n_groups)."""

@@ -32,6 +32,31 @@ class OneClass(NamedTuple):
         return OneClass(groups[self.codes])
 
 
+class ClassSets(NamedTuple):
+    """The classes that each row may have. Its methods are those of `OneClass`."""
+
+    possible: Tensor  # (n_texts, n_labels) bool
+
+    @property
+    def codes(self) -> Tensor:
+        """The first class that each row may have."""
+        return self.possible.byte().argmax(dim=1)
+
+    def cross_entropy(self, logits: Tensor, weights: Tensor | None = None) -> Tensor:
+        """Return minus the log of the probability of all the possible classes."""
+        inside = logits.masked_fill(~self.possible, -torch.inf)
+        return logits.logsumexp(dim=1) - inside.logsumexp(dim=1)
+
+    def mean_over_labels(self, values: Tensor) -> Tensor:
+        """Average the entries of each row's possible classes."""
+        return SeveralLabels(self.possible.float()).mean_over_labels(values)
+
+    def grouped(self, groups: Tensor, n_groups: int) -> "ClassSets":
+        """Return the groups that each row may have."""
+        flags = SeveralLabels(self.possible.float()).grouped(groups, n_groups).flags
+        return ClassSets(flags > 0)
+
+
 class SeveralLabels(NamedTuple):
     """The labels of each row. Its methods are those of `OneClass`."""
 
@@ -55,8 +80,12 @@ class SeveralLabels(NamedTuple):
         return SeveralLabels(counts.index_add(1, groups, self.flags).clamp(max=1))
 
 
-Form = OneClass | SeveralLabels
-FORMS: dict[str, type[Form]] = {"one_class": OneClass, "several_labels": SeveralLabels}
+Form = OneClass | ClassSets | SeveralLabels
+FORMS: dict[str, type[Form]] = {
+    "one_class": OneClass,
+    "class_sets": ClassSets,
+    "several_labels": SeveralLabels,
+}
 
 
 class CrossEntropy(nn.Module):
@@ -109,9 +138,10 @@ class MarginLoss(nn.Module):
         self.register_buffer("strength", torch.ones(()), persistent=False)
         self.slope, self.offset, self.limit = slope, offset, limit
 
-    def forward(self, outputs: Outputs, targets: Form) -> Tensor:
-        assert isinstance(targets, OneClass)
+    def forward(self, outputs: Outputs, targets: OneClass | ClassSets) -> Tensor:
         margins = self.margins(targets.codes)
+        if isinstance(targets, ClassSets):  # A branch has no point to measure from.
+            margins *= targets.possible.sum(dim=1, keepdim=True) == 1
         return targets.cross_entropy(outputs["logits"].addcmul(margins, self.strength))
 
     def margins(self, codes: Tensor) -> Tensor:

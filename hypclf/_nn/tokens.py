@@ -1,9 +1,9 @@
 """Texts turned into token ids once, and kept in flat arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import tokenizers
@@ -38,6 +38,11 @@ class TokenTable:
         """Return some of the texts, sharing the arrays of tokens."""
         by_text = self.starts, self.lengths, self.truncated, self.unreadable
         return type(self)(self.ids, self.types, *(array[rows] for array in by_text))
+
+    def followed_by(self, other: Self) -> Self:
+        """Return these texts, and then those of another table."""
+        other = replace(other, starts=other.starts + len(self.ids))
+        return type(self)(*map(np.append, vars(self).values(), vars(other).values()))
 
     def longest_first(self) -> np.ndarray:
         """Return the order in which the texts pack with the least padding."""
@@ -120,10 +125,13 @@ class Tokenizer:
         self._backend.no_padding()
         self._backend.enable_truncation(max_length, direction=truncation_side)
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
     def __call__(self, texts: Sequence[Text]) -> TokenTable:
         chunks = [
             self._encode(texts[start : start + _CHUNK_SIZE])
-            for start in range(0, len(texts), _CHUNK_SIZE)
+            for start in range(0, len(texts) or 1, _CHUNK_SIZE)
         ]
         ids, types, lengths, *flags = map(np.concatenate, zip(*chunks, strict=True))
         return TokenTable(ids, types, lengths.cumsum() - lengths, lengths, *flags)
@@ -152,7 +160,7 @@ class Tokenizer:
             np.fromiter(chain.from_iterable(ids), np.int32),
             np.fromiter(chain.from_iterable(types), np.int8),
             np.fromiter(map(len, ids), np.int64),
-            np.array(truncated),
+            np.array(truncated, dtype=bool),
             np.fromiter(map(self._is_unreadable, ids, clipped), bool),
         )
 

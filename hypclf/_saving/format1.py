@@ -90,6 +90,8 @@ def _model_fields(attributes: dict[str, Any]) -> dict[str, Any]:
         },
         "temperature": take("temperature_"),
         "thresholds": take("threshold_"),
+        "implied": None,
+        "support": None,
         "fingerprint": take("_fingerprint_"),
         "hierarchy": take("hierarchy_"),
         "embedder": take("embedder_"),

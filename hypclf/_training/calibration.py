@@ -9,18 +9,22 @@ import torch
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
+from sklearn.metrics import get_scorer
 
 from hypclf._inputs.label_space import LabelSpace
-from hypclf._inputs.targets import Targets
+from hypclf._model.decision import DecisionRule
+from hypclf._parameters import TextParameters
 
 from .batches import Examples
+from .data import Data
 
 _TEMPERATURE_RANGE = (0.25, 8.0)
 # The cutoffs that are tried, in log-odds about each label's centre.
 _STEP = 0.1
 _CUTOFFS = np.arange(-60, 61) * _STEP
 # F1 is smoothed over this many log-odds, so that a lucky gap between rows cannot win.
-_SMOOTHING = 0.6
+# All labels together have more rows, and need less.
+_SMOOTHING, _POOLED_SMOOTHING = 0.6, 0.2
 # A label with this many positive rows trusts its own F1 as much as all labels' mean.
 _HALF_TRUST = 10
 
@@ -40,13 +44,34 @@ def fit_temperature(
     return float(np.exp(minimize_scalar(loss, bounds=np.log(_TEMPERATURE_RANGE)).x))
 
 
-def first_thresholds(
-    threshold: Any, labels: LabelSpace, targets: Targets
-) -> np.ndarray | None:
-    """Return each label's threshold before any tuning; None for single-label y."""
+def first_rule(params: TextParameters, data: Data) -> DecisionRule:
+    """Check the threshold and the scoring, and return a rule yet to be tuned."""
+    if params.scoring != "loss":
+        get_scorer(params.scoring)
+    thresholds = _read_thresholds(params.threshold, data.labels)
+    if thresholds is not None:
+        # A label that no training row has had is never predicted.
+        counts = data.targets[data.train].memberships.sum(axis=0) + data.earlier_support
+        thresholds[counts == 0] = 1.0
+    if data.earlier is None:
+        return DecisionRule(data.labels, thresholds=thresholds)
+    old, known = data.earlier.rule, data.known
+    if (
+        thresholds is not None
+        and old.thresholds is not None
+        and isinstance(params.threshold, str)
+    ):
+        usable = old.thresholds[old.thresholds < 1]
+        kept = np.where(known >= 0, old.thresholds[known], 1)
+        usual = np.median(usable) if len(usable) else 0.5
+        thresholds = np.where(thresholds < 1, np.where(kept < 1, kept, usual), 1)
+    return DecisionRule(data.labels, old.temperature, thresholds)
+
+
+def _read_thresholds(threshold: Any, labels: LabelSpace) -> np.ndarray | None:
     n_labels = len(labels.classes)
     if not labels.multilabel:
-        if not isinstance(threshold, str) and not np.array_equal(threshold, 0.5):
+        if not any(np.array_equal(threshold, usual) for usual in ("auto", 0.5)):
             raise ValueError(
                 f"threshold={threshold!r} is for multi-label y, but y has one class a "
                 "row. Leave it at 'auto'; for two classes, see scikit-learn's "
@@ -70,27 +95,35 @@ def first_thresholds(
             f"threshold should be 'auto', a number from 0 to 1, or one such number for "
             f"each of the {n_labels} labels; got {threshold!r}."
         )
-    # A label that no training row has is never predicted.
-    return np.where(targets.memberships.sum(axis=0) > 0, values, 1.0)
+    return np.full(n_labels, values)
 
 
-def tune_thresholds(logits: Iterable[np.ndarray], examples: Examples) -> np.ndarray:
+def tune_thresholds(
+    logits: Iterable[np.ndarray], examples: Examples, *, micro: bool = False
+) -> np.ndarray:
     """Return each label's best threshold, shrunk toward the one that suits them all.
 
     Rare labels need lower thresholds, so cutoffs are compared about a centre of half
-    the label's log-odds.
+    the label's log-odds. For ``micro`` F1, the labels are pooled and share one cutoff.
     """
     positives = examples.weights @ examples.targets.memberships
-    centres = examples.targets.prior_logits(examples.weights) / 2
+    centres = examples.targets.prior_logits(examples.weights) / 2 * (not micro)
     predicted, hits = np.zeros((2, len(centres), len(_CUTOFFS)))
     for chunk, rows in _with_rows(logits, examples):
         passed = np.searchsorted(_CUTOFFS, chunk - centres)  # (n_rows, n_labels)
         weights = np.broadcast_to(rows.weights[:, None], passed.shape)
         predicted += _weight_above_cutoffs(passed, weights)
         hits += _weight_above_cutoffs(passed, weights * rows.y)
+    if micro:
+        hits[:], predicted[:], positives[:] = (
+            hits.sum(0),
+            predicted.sum(0),
+            positives.sum(),
+        )
     f1 = 2 * hits / (predicted + positives[:, None]).clip(min=np.finfo(float).tiny)
 
-    f1 = gaussian_filter1d(f1, _SMOOTHING / _STEP, mode="nearest")
+    smoothing = _POOLED_SMOOTHING if micro else _SMOOTHING
+    f1 = gaussian_filter1d(f1, smoothing / _STEP, mode="nearest")
     trust = (positives / (positives + _HALF_TRUST))[:, None]
     merit = trust * f1 + (1 - trust) * f1.mean(axis=0)
     # Of equally good cutoffs, take the one nearest the centre.

@@ -7,6 +7,7 @@ import time
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from sklearn.utils import check_random_state
 from skorch.callbacks import Callback, LRScheduler
 from skorch.history import History
 
-from hypclf._model.schema import fingerprint
+from hypclf._model.schema import fingerprint, to_fields
 from hypclf._nn.encoder import Encoder
 
 from .data import Data
@@ -28,9 +29,10 @@ from .plan import Plan
 # Within a long epoch, the most work that a crash can cost.
 SECONDS_BETWEEN_SAVES = 600
 # A fit resumes from its checkpoint even if these have changed.
-_INCIDENTAL = {"checkpoint_dir", "memory", "skorch_callbacks", "verbose"}
+_INCIDENTAL = {"checkpoint_dir", "memory", "skorch_callbacks", "verbose", "warm_start"}
 # These count by what was read from them. Reading a networkx graph, say, changes it.
 _READ = {
+    "classes",
     "class_weight",
     "hierarchy",
     "label_descriptions",
@@ -49,7 +51,10 @@ def checkpoint_stem(estimator: Any, data: Data, structure: Any) -> Path | None:
     decisive = {key: parameters[key] for key in parameters.keys() - _INCIDENTAL - _READ}
     # A lambda cannot be hashed, and its address differs between runs.
     decisive["scoring"] = re.sub(r" at 0x\w+", "", repr(estimator.scoring))
-    return folder / joblib.hash([type(estimator).__name__, decisive, data, structure])
+    # Of an earlier model, the head and the encoder's fingerprint are what count.
+    start = data.earlier and to_fields(data.earlier)["head"]
+    given = [decisive, replace(data, earlier=None), structure, start]
+    return folder / joblib.hash([type(estimator).__name__, given])
 
 
 def random_numbers(random_state: Any, stem: Path | None) -> np.random.RandomState:

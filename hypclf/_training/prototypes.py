@@ -5,7 +5,7 @@ all texts. A head whose weights are the prototypes classifies before its first s
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,6 +23,8 @@ from hypclf._nn.heads import Head
 from hypclf._nn.tokens import TokenTable
 
 from .batches import Examples
+from .callbacks import progress_bar
+from .self_training import Assignment
 
 # The most texts of one label that are used to place it.
 _ROWS_PER_LABEL = 32
@@ -34,6 +36,8 @@ _ROWS_PER_NAME, _TELLING_COSINE = 3.0, 0.2
 _BORROWED = 0.35
 # A starting logit is a cosine times a sharpness in this range.
 _SHARPNESS_RANGE = (1.0, 25.0)
+# It is this where classes have too few rows to leave any out.
+_SHARPNESS_OF_NAMES = 20.0
 # The sharpness is fitted to this many rows, or fewer if they have too many logits.
 _ROWS_FOR_SHARPNESS, _LOGITS_FOR_SHARPNESS = 2000, 2**23
 
@@ -42,6 +46,7 @@ class _Sample(NamedTuple):
     """Some training rows, whose vectors lie about 1 from ``origin``."""
 
     examples: Examples
+    rows: np.ndarray  # their positions among all the training rows
     origin: np.ndarray  # zero, except for sparse vectors, which cannot be centred
     center: np.ndarray  # the mean of the vectors before they were scaled
     radius: float  # and their root mean square distance from it
@@ -59,6 +64,7 @@ class Prototypes:
     encoder: Encoder | None
     runtime: Runtime
     rng: np.random.RandomState
+    verbose: int = 0
     _ancestry: tuple[Any, Any, np.ndarray | None] | None = None
 
     @property
@@ -80,7 +86,11 @@ class Prototypes:
     @cached_property
     def vectors(self) -> np.ndarray:
         """A unit vector for each label."""
-        return self._place(self._sample.examples)
+        anchors = self._place(self._sample.examples)
+        if self._assignment is None:
+            return anchors
+        masses = row_norms(self._sums(self._sample.examples))
+        return self._assignment.refine(anchors, masses, self._trust)
 
     def coordinates(self) -> np.ndarray:
         """Return the vectors in no more dimensions than labels, for clustering them."""
@@ -99,16 +109,28 @@ class Prototypes:
             self._ancestry = members, shares, self._encode(phrases)
             vars(self).pop("vectors", None)
 
-    def start(self, head: Head, positive_weights: np.ndarray) -> None:
-        """Make the head score a text by each label's likeness and prior."""
+    def start(self, head: Head, prior: np.ndarray) -> None:
+        """Make the head score a text by each label's likeness and prior logit."""
         root_width = math.sqrt(len(self._sample.center))
         head.center.copy_(torch.from_numpy(self._sample.center))
         head.spread.fill_(self._sample.radius / root_width)
         scale = self._sharpness() / root_width
-        # A weight on a label's positive cases multiplies its odds.
-        boosts = torch.from_numpy(positive_weights).clamp(min=1e-6).log()
-        head.start_from(
-            torch.from_numpy(self.vectors) * scale, self.prior_logits + boosts
+        head.start_from(torch.from_numpy(self.vectors) * scale, torch.from_numpy(prior))
+
+    def training_rows(self) -> Examples:
+        """Return the rows with exact labels, and those of the others that can teach."""
+        examples, is_exact = self.examples, self.examples.targets.is_exact
+        if self._assignment is None:
+            return examples if is_exact.all() else examples[is_exact]
+        n_exact = examples.targets.memberships.sum(axis=0)
+        chosen, targets = self._assignment.choose(
+            self.vectors, self._trust, n_exact, self.rng
+        )
+        rows = np.append(np.flatnonzero(is_exact), self._sample.rows[chosen])
+        return replace(
+            examples[rows],
+            targets=examples.targets[is_exact].followed_by([targets]),
+            guessed_share=len(chosen) / max(len(rows), 1),
         )
 
     def _encode(self, phrases: list[str] | None) -> np.ndarray | None:
@@ -118,53 +140,110 @@ class Prototypes:
 
     @cached_property
     def _sample(self) -> _Sample:
+        """Some rows of each label, and all those with no exact label, scaled."""
+        targets = self.examples.targets
         weighty = self.rng.permutation(np.flatnonzero(self.examples.weights))
-        members = self.examples.targets[weighty].memberships.tocsc()
+        members = targets[weighty].memberships.tocsc()
         by_label = np.split(members.indices, members.indptr[1:-1])
-        chosen = np.concatenate([[0], *(rows[:_ROWS_PER_LABEL] for rows in by_label)])
-        examples = self.examples[weighty[np.unique(chosen)]]
+        is_chosen = ~targets.is_exact[weighty]
+        is_chosen[:1] = True
+        is_chosen[np.concatenate([rows[:_ROWS_PER_LABEL] for rows in by_label])] = True
+        examples = self.examples[weighty[is_chosen]]
         rows: Any = examples.inputs
         if self.encoder is not None and isinstance(rows, TokenTable):
-            rows = encode_tokens(self.encoder, rows, self.runtime)
+            with progress_bar(self.verbose, desc="encoding", total=1) as bar:
+                rows = encode_tokens(self.encoder, rows, self.runtime, bar.update)
 
         rows = rows.astype(np.float64)
-        origin = center = np.asarray(rows.mean(axis=0)).ravel()
+        center, radius = self._frame(rows)
+        origin = center
         if not scipy.sparse.issparse(rows):
-            rows, origin = rows - center, np.zeros_like(center)
-        variance = row_norms(rows, squared=True).mean() - origin @ origin
-        radius = math.sqrt(variance) if variance > 0 else 1.0
-        rows = normalize(rows) if self.scaling == "rows" else rows / radius
-        scaled = Examples(rows.astype(np.float32), examples.targets, examples.weights)
-        return _Sample(scaled, (origin / radius).astype(np.float32), center, radius)
+            rows, origin = np.subtract(rows, center, out=rows), np.zeros_like(center)
+        if radius is None:
+            squares = row_norms(rows, squared=True) - (
+                2 * rows @ origin - origin @ origin
+            )
+            radius = math.sqrt(squares.mean()) if squares.sum() > 0 else 1.0
+        if self.encoder is None:
+            rows /= radius
+        elif len(rows):
+            rows = normalize(rows, copy=False)
+        scaled = replace(examples, inputs=rows.astype(np.float32))
+        origin = (origin / radius).astype(np.float32)
+        return _Sample(scaled, weighty[is_chosen], origin, center, radius)
+
+    def _frame(self, rows: Any) -> tuple[np.ndarray, float | None]:
+        """Return the centre of the texts, and their radius if that is known."""
+        # A few rows may all be of one class, and the names then stand in for the rest.
+        n_labels = self.examples.targets.memberships.shape[1]
+        if rows.shape[0] < n_labels and self.phrase_vectors is not None:
+            rows = np.vstack([rows, self.phrase_vectors], dtype=np.float64)
+        return np.asarray(rows.mean(axis=0)).ravel(), None
+
+    @cached_property
+    def _assignment(self) -> Assignment | None:
+        examples = self.examples
+        if examples.targets.is_exact[examples.weights > 0].all():
+            return None
+        return Assignment(self._sample.examples, self._sample.origin)
+
+    @cached_property
+    def _trust(self) -> float:
+        assert self._assignment is not None
+        return self._assignment.measure_trust(
+            self._place(self._sample.examples), self.rng
+        )
 
     def _place(self, examples: Examples) -> np.ndarray:
-        """Return the labels' unit vectors, going by these rows of the sample."""
+        """Return the labels' unit vectors, going by these rows' exact labels."""
         # All is in float32 and in place, as the result is as large as the head.
-        members = examples.targets.memberships.astype(np.float32)
-        sums = safe_sparse_dot(members.T.tocsr(), examples.inputs, dense_output=True)
-        counts, origin = map(torch.tensor, (members.sum(axis=0), self._sample.origin))
-        torch.from_numpy(sums).addr_(counts, origin, alpha=-1)
-        self._add_names(sums, self.phrase_vectors)
+        sums = self._sums(examples)
         if self._ancestry is None:
             return normalize(sums, copy=False)
         members, shares, names = self._ancestry
         nodes = members @ sums
-        self._add_names(nodes, names)
+        if names is not None and self.phrase_vectors is not None:
+            names = normalize(names - self.phrase_vectors.mean(axis=0))
+            nodes += self._name_weights(nodes, names) * names
         nodes, sums = normalize(nodes, copy=False), normalize(sums, copy=False)
         for rows in gen_batches(len(sums), 1 + 2**22 // sums.shape[1]):
             sums[rows] += _BORROWED * shares[rows] @ nodes
         return normalize(sums, copy=False)
 
-    def _add_names(self, sums: np.ndarray, names: np.ndarray | None) -> None:
-        if names is not None and self.phrase_vectors is not None:
-            names = normalize(names - self.phrase_vectors.mean(axis=0))
-            cosine = (normalize(sums) * names).sum(axis=1).mean()
-            sums += _ROWS_PER_NAME * np.clip(cosine / _TELLING_COSINE, 0, 1) * names
+    def _sums(self, examples: Examples) -> np.ndarray:
+        """Add up each label's rows and its name."""
+        sums = self._row_sums(examples)
+        if self.phrase_vectors is not None:
+            names = normalize(self.phrase_vectors - self.phrase_vectors.mean(axis=0))
+            sums += self._name_weights(sums, names) * names
+        return sums
+
+    def _row_sums(self, examples: Examples) -> np.ndarray:
+        members = examples.targets.memberships.astype(np.float32)
+        sums = safe_sparse_dot(members.T.tocsr(), examples.inputs, dense_output=True)
+        counts, origin = map(torch.tensor, (members.sum(axis=0), self._sample.origin))
+        torch.from_numpy(sums).addr_(counts, origin, alpha=-1)
+        return sums
+
+    @staticmethod
+    def _name_weights(sums: np.ndarray, names: np.ndarray) -> np.ndarray:
+        """Return (n, 1): how many rows each name counts as."""
+        has_rows = sums.any(axis=1)
+        cosine = (normalize(sums) * names).sum() / max(has_rows.sum(), 1)
+        telling = np.clip(cosine / _TELLING_COSINE, 0, 1)
+        return (
+            _ROWS_PER_NAME * np.where(has_rows, telling, 1).astype(np.float32)[:, None]
+        )
 
     def _sharpness(self) -> float:
         """Return the scale at which prototypes best predict rows that they left out."""
         sample, origin = self._sample.examples, self._sample.origin
+        sample = sample[sample.targets.is_exact]
         prior = torch.from_numpy(sample.targets.prior_logits(np.ones(len(sample))))
+        if self.examples.targets.loss_form == "class_sets" and len(sample) < 2 * len(
+            prior
+        ):
+            return _SHARPNESS_OF_NAMES
         n_rows = min(_ROWS_FOR_SHARPNESS, 1 + _LOGITS_FOR_SHARPNESS // len(prior))
         rows = np.arange(len(sample))
         left_out = sample[rows[::4][:n_rows]]

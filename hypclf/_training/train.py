@@ -14,9 +14,10 @@ from torch import nn
 from hypclf._model.model import Model
 from hypclf._nn.losses import MarginLoss
 from hypclf._nn.tokens import TokenTable
+from hypclf._sklearn import HAS_CALLBACKS
 
 from .batches import Examples
-from .callbacks import EpochOfWeights, Progress
+from .callbacks import EpochOfWeights, EpochTasks, Progress
 from .checkpoints import Resume, reserved
 from .net import Net, plain_history
 from .plan import Plan
@@ -38,7 +39,7 @@ def train_model(
     plan: Plan,
     train: Examples,
     valid: Examples | None,
-    observers: list[stock.Callback],
+    X_y: tuple[Any, Any],
     checkpoint: Path | None,
 ) -> Model:
     """Train the network in place, and return the model with its rule and history."""
@@ -50,7 +51,9 @@ def train_model(
     validation = valid and Validation(valid, params)
     epochs, users = EpochOfWeights(), _copied(params.skorch_callbacks or [])
     own = [validation, epochs] if validation else [epochs]
-    callbacks = [*own, *users, *observers]
+    callbacks = [*own, *users]
+    if HAS_CALLBACKS:
+        callbacks.append(EpochTasks(params, model, plan, *X_y))
     with ExitStack() as stack:
         encoder = model.network.encoder
         if encoder is not None and isinstance(train.inputs, TokenTable):

@@ -39,7 +39,7 @@ class Validation(Callback):
     def __init__(self, examples: Examples, params: TextParameters) -> None:
         self.examples = examples
         self.scoring = params.scoring
-        self.tunes_thresholds = isinstance(params.threshold, str)
+        self.threshold = params.threshold
         stops = params.early_stopping
         if stops == "auto":
             stops = len(examples) >= _ENOUGH_ROWS_TO_STOP
@@ -101,8 +101,10 @@ class Validation(Callback):
 
     def _tuned_rule(self, net: Net, vectors: Tensor | None) -> DecisionRule:
         rule, logits = net.rule_, partial(self._logits, net, vectors)
-        if rule.thresholds is not None and self.tunes_thresholds:
-            best = tune_thresholds(logits(), self.examples)
+        if rule.thresholds is not None and isinstance(self.threshold, str):
+            best = tune_thresholds(
+                logits(), self.examples, micro=self.threshold == "micro"
+            )
             # A label that no training row has keeps its threshold of 1.
             return replace(rule, thresholds=np.where(rule.thresholds < 1, best, 1.0))
         n_rows = np.count_nonzero(self.examples.weights)
@@ -124,10 +126,13 @@ def _call_scorer(
     """
     labels, rows = rule.labels, np.flatnonzero(examples.weights)
     logits, targets = logits[rows], examples.targets[rows]
-    y = targets.y if labels.multilabel else labels.classes[targets.y]
+    truth = targets.truth_for(logits)
+    y = truth if labels.multilabel else labels.classes[truth]
     if np.ptp(weights := examples.weights[rows]):
         scorer = partial(scorer, sample_weight=weights)
-    counts = targets.memberships.sum(axis=0)
+    counts = (
+        y.sum(axis=0) if labels.multilabel else np.bincount(truth, None, len(logits.T))
+    )
     kept = np.flatnonzero((counts > 0) & (counts < len(rows)))
     if len(kept) in (0, len(counts)):
         return float(scorer(rule, logits, y))
@@ -140,6 +145,6 @@ def _call_scorer(
         # Scorers take one or two columns for a binary problem. Repeats change no mean.
         kept = np.tile(kept, 3) if len(kept) < 3 else kept
         y, classes = y[:, kept], np.arange(len(kept))
-        rule = replace(rule, thresholds=rule.thresholds[kept])
+        rule = replace(rule, thresholds=rule.thresholds[kept], implied=None)
     rule = replace(rule, labels=replace(labels, classes=classes))
     return float(scorer(rule, logits[:, kept], y))

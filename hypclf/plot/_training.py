@@ -80,6 +80,10 @@ class TrainingCurveDisplay:
         _, model = unwrap(estimator)
         expected = "a HypEmoClassifier or a GroupedBertClassifier"
         history = require(model, "history_", expected)
+        if not history:
+            raise ValueError(
+                "The model was made from names alone, so it has no epochs."
+            )
         return cls(history, best_epoch=model.best_epoch_).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:

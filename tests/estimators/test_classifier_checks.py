@@ -24,6 +24,10 @@ EXPECTED_FAILURES = {
         "default. It passes below with threshold=0.5."
     ),
 }
+# scikit-learn 1.6 cannot require that they fail.
+STRICT = {"xfail_strict": True}
+if "xfail_strict" not in inspect.signature(parametrize_with_checks).parameters:
+    STRICT = {}
 
 
 @parametrize_with_checks(
@@ -32,7 +36,7 @@ EXPECTED_FAILURES = {
         GroupedBertClassifier(**COMMON),
     ],
     expected_failed_checks=lambda _: EXPECTED_FAILURES,
-    xfail_strict=True,
+    **STRICT,
 )
 def test_passes_check(estimator, check):
     check(estimator)

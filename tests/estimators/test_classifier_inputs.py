@@ -176,7 +176,7 @@ MULTI = np.eye(4, dtype=int)[[0, 1, 2, 3] * 2]
         ({}, {"y": np.linspace(0, 1, 8)}, "continuous"),
         ({}, {"y": [None, *Y[1:]]}, "row 0"),
         ({}, {"y": Y[1:]}, "7"),
-        ({}, {"y": [{"glad"}, {"sad", "cross"}] * 4}, "MultiLabelBinarizer"),
+        ({}, {"y": [{0}, {1, 2}] * 4}, "MultiLabelBinarizer"),
         (
             {},
             {"y": pd.DataFrame(MULTI[:, :2], columns=["a", "b"]).assign(ID=range(8))},

@@ -73,9 +73,8 @@ class TestSingleLabel:
             (["glad ", "glad"], "case or spaces: 'glad' / 'glad '"),
             (["so\u00a0glad", "so glad"], "case or spaces"),
             (["de\u0301ja", "d\u00e9ja"], "case or spaces"),
-            ([{"a"}, {"a", "b"}], "MultiLabelBinarizer"),
-            ([["a"], ["a", "b"], []], "MultiLabelBinarizer"),
-            ([["a", "b"], ["b", "c"]], "MultiLabelBinarizer"),
+            ([["a"], ["a", "b"], "b"], "Every row must then be a list"),
+            (np.array([["a", "b"], ["b", "c"]]), "labels_from_paths"),
             (pd.Series([[0, 2], [1]]), "MultiLabelBinarizer"),
         ],
     )

@@ -6,14 +6,16 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
-from hypclf._inputs.split import hold_out
+from hypclf._inputs.split import hold_out, read_groups
 from hypclf._inputs.targets import ClassTargets, MultiLabelTargets
 
 
 def split(targets, fraction=0.2, groups=None, seed=0):
     y = np.asarray(targets)
     typed = MultiLabelTargets(csr_array(y)) if y.ndim == 2 else ClassTargets(y, 8)
-    return hold_out(typed, fraction, groups, np.random.RandomState(seed))
+    return hold_out(
+        typed, fraction, read_groups(groups, len(y)), np.random.RandomState(seed)
+    )
 
 
 def labels_in(targets):

@@ -7,6 +7,7 @@ import torch
 
 from hypclf._nn.heads import GroupedHead, ProjectingHead
 from hypclf._nn.losses import (
+    ClassSets,
     CrossEntropy,
     DistanceWeightedLoss,
     GroupedLoss,
@@ -129,3 +130,14 @@ def test_projections_stay_inside_the_ball_with_a_gradient(scale):
     points.sum().backward()
     assert points.norm() < 0.999
     assert 0 < head.projection.bias.grad.norm() < math.inf
+
+
+def test_a_set_of_classes_has_the_probability_of_them_all():
+    either = ClassSets(torch.tensor([[True, True, False]]))
+    assert CrossEntropy(ONES)(OUTPUTS, either).item() == pytest.approx(math.log(8 / 3))
+    margins = MarginLoss(LABEL_POINTS.double(), 1, 0, 9)
+    assert margins(OUTPUTS, either).item() == pytest.approx(math.log(8 / 3))
+    second = ClassSets(torch.tensor([[False, True, False]]))
+    assert margins(OUTPUTS, second).item() == pytest.approx(
+        margins(OUTPUTS, SECOND).item()
+    )

@@ -34,7 +34,7 @@ def prototypes_of(X, targets, weights=None, names=None):
 
 def started(prototypes):
     head = Head(prototypes.vectors.shape[1], len(prototypes.vectors), 0.0, "overall")
-    prototypes.start(head, np.ones(len(prototypes.vectors)))
+    prototypes.start(head, prototypes.prior_logits.numpy())
     return head.requires_grad_(False)
 
 

@@ -1,0 +1,107 @@
+"""New labels and new rows, given to a model that is already fitted."""
+
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score
+from tiny_models import LABELS, make_texts
+
+import hypclf
+from hypclf import GroupedBertClassifier, HypEmoClassifier
+
+X, y = map(np.array, make_texts(120))
+X_NEW, Y_NEW = map(np.array, make_texts(200, seed=1))
+OLD = y != "sad"
+
+
+@pytest.mark.parametrize(
+    "params", [{}, {"n_trainable_layers": 0}, {"head_init": "random"}]
+)
+def test_rows_of_one_new_class_add_it_and_keep_the_others(classifier, tmp_path, params):
+    hypclf.save(classifier.set_params(**params).fit(X[OLD], y[OLD]), tmp_path / "model")
+    loaded = hypclf.load(tmp_path / "model")
+    loaded.set_params(warm_start=True, encoder="gone").fit(X[~OLD], y[~OLD])
+
+    assert loaded.classes_.tolist() == LABELS
+    np.testing.assert_allclose(
+        loaded.decision_function(X_NEW)[:, :3],
+        classifier.decision_function(X_NEW),
+        atol=1e-4,
+    )
+    assert loaded.score(X_NEW[Y_NEW == "sad"], Y_NEW[Y_NEW == "sad"]) > 0.4
+    assert loaded.score(X_NEW, Y_NEW) > 0.8
+
+
+def blobs(n_each, seed):
+    centres = np.random.default_rng(0).normal(size=(12, 20))
+    codes = np.tile(np.arange(12), n_each)
+    noise = np.random.default_rng(seed).normal(size=(len(codes), 20))
+    return centres[codes] + 1.3 * noise, np.char.add("c", codes.astype(str))
+
+
+@pytest.mark.parametrize("cls", [HypEmoClassifier, GroupedBertClassifier])
+@pytest.mark.parametrize("n_classes", [12, 6])
+def test_new_rows_of_known_classes_improve_them(cls, n_classes):
+    clf = cls(encoder="precomputed", warm_start=True, random_state=0).fit(*blobs(2, 1))
+    before, (features, labels) = clf.score(*blobs(200, 2)), blobs(20, 3)
+    some = np.isin(labels, clf.classes_[:n_classes])
+    assert clf.fit(features[some], labels[some]).score(*blobs(200, 2)) > before + 0.03
+
+
+def test_a_new_hierarchy_or_classes_drop_and_add_by_name(tiny_encoder, tree):
+    clf = HypEmoClassifier(tree, encoder=tiny_encoder, max_epochs=3, warm_start=True)
+    clf.set_params(learning_rate=1e-2, random_state=0).fit(X[OLD], y[OLD])
+    clf.set_params(hierarchy={"a": ["glad", "sad"], "b": ["proud"]})
+    assert clf.fit(X[~OLD], y[~OLD]).classes_.tolist() == ["glad", "proud", "sad"]
+    clf.set_params(hierarchy=tree, classes=["cross", "glad", "proud"]).fit([], [])
+    assert clf.predict(["so glad", "cross"]).tolist() == ["glad", "cross"]
+
+
+def test_a_new_label_joins_several(classifier):
+    Y = pd.DataFrame({label: y == label for label in LABELS})
+    classifier.set_params(warm_start=True, max_epochs=8).fit(X[OLD], Y[OLD].iloc[:, :3])
+    before = classifier.predict(X_NEW)
+    after = classifier.fit(X[~OLD], [{"sad"}] * 30).predict(X_NEW)
+    assert classifier.label_names_.tolist() == LABELS
+    np.testing.assert_array_equal(after[:, :3], before)
+    assert f1_score(Y_NEW == "sad", after[:, 3]) > 0.5
+
+
+def test_a_failed_warm_start_leaves_the_model_as_it_was(classifier):
+    expected = classifier.set_params(warm_start=True).fit(X, y).predict_proba(X)
+    with pytest.raises(FloatingPointError):
+        classifier.set_params(learning_rate=1e30).fit(X, y)
+    np.testing.assert_array_equal(classifier.predict_proba(X), expected)
+
+
+@pytest.mark.parametrize(
+    ("params", "new_y", "message"),
+    [
+        ({}, [0, 1], "matches them by name"),
+        ({}, [[1, 0], [0, 1]], "cannot change between"),
+        ({"encoder": "precomputed"}, ["sad", "sad"], "keeps the fitted encoder"),
+    ],
+)
+def test_another_kind_of_input_is_refused(classifier, params, new_y, message):
+    classifier.set_params(warm_start=True, max_epochs=1).fit(X, y)
+    with pytest.raises(ValueError, match=message):
+        classifier.set_params(**params).fit(X[:2], new_y)
+
+
+@pytest.mark.filterwarnings("ignore:.*unknown tokens")
+@pytest.mark.parametrize("name", ["hypemo", "hypemo_frozen_hypemo"])
+def test_a_model_of_format_1_takes_a_new_class(tmp_path, name):
+    saved = Path(__file__).parents[1] / "saving" / "saved" / "v1"
+    path = tmp_path / "model"
+    path.write_bytes(gzip.decompress((saved / f"{name}.hypclf.gz").read_bytes()))
+    case, clf = json.loads((saved / f"{name}.json").read_text()), hypclf.load(path)
+
+    hierarchy = [*clf.hierarchy_.edges, ("joy", "zany")]
+    clf.set_params(warm_start=True, hierarchy=hierarchy).fit(["my a the"], ["zany"])
+    assert clf.classes_[-1] == "zany"
+    found = clf.decision_function(case["X"])[:, :-1]
+    np.testing.assert_allclose(found, case["outputs"]["decision_function"], atol=1e-4)
