@@ -6,7 +6,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
-for line in project["dependencies"] + project["optional-dependencies"]["plot"]:
+extras = project["optional-dependencies"]
+for line in project["dependencies"] + extras["onnx"] + extras["plot"]:
     requirement = Requirement(line)
     (lowest,) = (s.version for s in requirement.specifier if s.operator == ">=")
     print(f"{requirement.name}=={lowest}")

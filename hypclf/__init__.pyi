@@ -1,11 +1,14 @@
 from . import datasets as datasets
 from . import metrics as metrics
 from . import plot as plot
+from . import serving as serving
 from ._backoff import BackoffClassifier as BackoffClassifier
 from ._estimators.embedder import PoincareLabelEmbedder as PoincareLabelEmbedder
 from ._estimators.grouped_bert import GroupedBertClassifier as GroupedBertClassifier
 from ._estimators.grouper import LabelGrouper as LabelGrouper
 from ._estimators.hypemo import HypEmoClassifier as HypEmoClassifier
+from ._export.encoder import export_encoder as export_encoder
+from ._export.onnx import export_onnx as export_onnx
 from ._files import load as load
 from ._files import save as save
 from ._labels.hierarchy import LabelHierarchy as LabelHierarchy

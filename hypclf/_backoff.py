@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +32,8 @@ from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import lineage_matrix, locate
 from hypclf._labels.scoring import ABSTAINED, mark_nodes, overlap_scores
 from hypclf._labels.wrappers import find_hierarchy, unwrap
+from hypclf._saving.format import Fields
+from hypclf._saving.state import FittedFields
 from hypclf._sklearn import (
     HasMethods,
     Interval,
@@ -42,12 +45,13 @@ from hypclf._sklearn import (
 )
 
 ROUNDING_SLACK = 1e-9  # keeps a product such as 100 * 0.55 from being rounded up
+UNKNOWN = ABSTAINED - 1  # stands for a node's index, as ABSTAINED does
 CELLS_PER_CHUNK = 2**23  # of a table of rows by nodes
 
 
 @dataclass(eq=False, repr=False)
 class BackoffClassifier(
-    KeepsIterators, ClassifierMixin, MetaEstimatorMixin, BaseEstimator
+    KeepsIterators, FittedFields, ClassifierMixin, MetaEstimatorMixin, BaseEstimator
 ):
     """Answer with the most specific node of a hierarchy that is likely to be right.
 
@@ -73,6 +77,12 @@ class BackoffClassifier(
     abstain_label : object, default="abstain"
         The answer where no node will do. A single root says nothing, so this is
         given in its place.
+    reject_fraction : float, default=0.0
+        The share of ordinary texts to answer with `unknown_label`: those least like
+        the training texts, by the estimator's ``score_samples`` or else its highest
+        probability. Texts that belong to no class mostly score lower still.
+    unknown_label : object, default="unknown"
+        The answer for those texts. It counts as an abstention.
     random_state : int, RandomState instance or None, default=None
         Decides which rows are held out.
 
@@ -87,6 +97,8 @@ class BackoffClassifier(
     threshold_ : float
         The probability that a node must exceed. It is 0 where the estimator is
         already as accurate as `coverage`, so that no answer backs off.
+    reject_threshold_ : float or None
+        The `score_samples` below which a text is unknown, if any text is.
 
     Examples
     --------
@@ -103,12 +115,21 @@ class BackoffClassifier(
     array(['afraid', 'fear', 'proud'], dtype=object)
     """
 
+    _fitted_attributes = (
+        "estimator_",
+        "hierarchy_",
+        "classes_",
+        "threshold_",
+        "reject_threshold_",
+    )
     _parameter_constraints = {
         "estimator": [HasMethods(["fit", "predict_proba"])],
         "hierarchy": "no_validation",
         "coverage": [Interval(RealNotInt, 0, 1, closed="neither")],
         "calibration_fraction": [Interval(RealNotInt, 0, 1, closed="neither")],
         "abstain_label": "no_validation",
+        "reject_fraction": [Interval(Real, 0, 1, closed="left")],
+        "unknown_label": "no_validation",
         "random_state": ["random_state"],
     }
 
@@ -118,6 +139,8 @@ class BackoffClassifier(
     coverage: float = 0.9
     calibration_fraction: float = 0.2
     abstain_label: Any = "abstain"
+    reject_fraction: float = 0.0
+    unknown_label: Any = "unknown"
     random_state: int | np.random.RandomState | None = None
 
     @fit_context(prefer_skip_nested_validation=False)
@@ -161,7 +184,7 @@ class BackoffClassifier(
         if len(held) < len(y):
             X, y = _take(X, held), y[held]
         hierarchy = find_hierarchy(unwrap(estimator)[1], hierarchy)
-        self._check_abstain_label(hierarchy)
+        self._check_special_labels(hierarchy)
 
         # New rows will have classes that training never saw. A calibration row that is
         # its class's only training row stands for them, so its class is hidden.
@@ -174,13 +197,20 @@ class BackoffClassifier(
         # wrong node on its path, since the answer then climbs past them all.
         needed = np.where(wrong & (paths != ABSTAINED), masses, 0).max(axis=1)
 
+        reject_threshold = None
+        if self.reject_fraction:
+            scores = _familiarity(estimator, X)
+            reject_threshold = _reject_threshold(scores, self.reject_fraction)
+            needed[scores < reject_threshold] = 0  # An unknown is never wrong.
+
+        self.reject_threshold_ = reject_threshold
         self.threshold_ = float(np.sort(needed)[rank - 1])
         self.estimator_, self.hierarchy_ = estimator, hierarchy
         self.classes_ = estimator.classes_
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Give each row the name of a node, or `abstain_label`.
+        """Give each row the name of a node, `abstain_label` or `unknown_label`.
 
         Parameters
         ----------
@@ -193,8 +223,40 @@ class BackoffClassifier(
             Names, even where y held integer codes.
         """
         nodes = self._predict_nodes(X)
-        answers = np.array([*self.hierarchy_.nodes, self.abstain_label], dtype=object)
-        return answers[nodes]
+        answers = [*self.hierarchy_.nodes, self.unknown_label, self.abstain_label]
+        return np.array(answers, dtype=object)[nodes]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give the estimator's probabilities, which backing off leaves as they are.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+            Whatever the estimator takes.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        check_is_fitted(self)
+        return self.estimator_.predict_proba(X)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Give the score by which texts are found to be unknown.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+            Whatever the estimator takes.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The estimator's ``score_samples``, or else its highest probability.
+        """
+        check_is_fitted(self)
+        return _familiarity(self.estimator_, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the hierarchical F1 of the answers.
@@ -219,7 +281,7 @@ class BackoffClassifier(
         y, gaps = _read_labels(X, y, _takes_partial_labels(self.estimator))
         true, predicted = (
             np.full(len(y), ABSTAINED),
-            np.where(gaps, ABSTAINED, predicted),
+            np.where(gaps | (predicted == UNKNOWN), ABSTAINED, predicted),
         )
         true[~gaps] = _nodes_of(y[~gaps], self.estimator_, self.hierarchy_)
         marks = [mark_nodes(self.hierarchy_, nodes) for nodes in (true, predicted)]
@@ -260,18 +322,37 @@ class BackoffClassifier(
         held = order[: spare[-1] + 1] if len(spare) else order[:0]
         return np.delete(np.arange(len(y)), order[spare]), np.sort(held)
 
-    def _check_abstain_label(self, hierarchy: LabelHierarchy) -> None:
+    def _check_special_labels(self, hierarchy: LabelHierarchy) -> None:
         if self.abstain_label in hierarchy and hierarchy.roots != (self.abstain_label,):
             raise ValueError(
                 f"abstain_label={show(self.abstain_label)} is a node of the hierarchy, "
                 "so an abstention would pass for an answer. Choose another."
+            )
+        if self.reject_fraction and self.unknown_label in hierarchy:
+            raise ValueError(
+                f"unknown_label={show(self.unknown_label)} is a node of the hierarchy, "
+                "so an unknown text would pass for one of that class. Choose another."
             )
 
     def _predict_nodes(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         paths, masses = _paths_up(self.estimator_, self.hierarchy_, X)
         first = np.argmax(masses > self.threshold_, axis=1)
-        return paths[np.arange(len(paths)), first]
+        nodes = paths[np.arange(len(paths)), first]
+        # A back-off that was pickled before it could reject has no such attribute.
+        if (lowest := getattr(self, "reject_threshold_", None)) is not None:
+            nodes[self.score_samples(X) < lowest] = UNKNOWN
+        return nodes
+
+    def _fitted_fields(self) -> Fields:
+        fields = super()._fitted_fields()
+        if self.estimator_ is self.estimator:  # A frozen one is saved once.
+            fields["estimator"] = None
+        return fields
+
+    def _restore_fitted(self, fields: Fields) -> None:
+        self.estimator_, self.reject_threshold_ = self.estimator, None
+        super()._restore_fitted(fields)
 
 
 def _takes_partial_labels(estimator: Any) -> bool:
@@ -313,6 +394,26 @@ def _conformal_rank(n_rows: int, coverage: float) -> int:
             f"{n_rows:,}. Pass more rows, raise calibration_fraction or lower coverage."
         )
     return rank
+
+
+def _reject_threshold(scores: np.ndarray, fraction: float) -> float:
+    """Return the score that a new ordinary row falls below with this probability."""
+    rank = round(fraction * (len(scores) + 1))
+    if rank < 1:
+        raise ValueError(
+            f"reject_fraction={fraction} needs at least {math.ceil(0.5 / fraction):,} "
+            f"calibration rows; got {len(scores):,}. Pass more rows, or raise it."
+        )
+    return float(np.sort(scores)[min(rank, len(scores)) - 1])
+
+
+def _familiarity(estimator: Any, X: Any) -> np.ndarray:
+    if hasattr(estimator, "score_samples"):
+        return np.asarray(estimator.score_samples(X))
+    size = 1 + CELLS_PER_CHUNK // len(estimator.classes_)
+    rows = np.arange(num_samples(X))
+    chunks = (_take(X, rows[part]) for part in gen_batches(len(rows), size))
+    return np.concatenate([estimator.predict_proba(x).max(axis=1) for x in chunks])
 
 
 def _paths_up(

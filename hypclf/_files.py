@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
+from sklearn.frozen import FrozenEstimator
 
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._saving.format import ESTIMATORS, check_version, class_name
@@ -39,8 +40,8 @@ def save(estimator: Any, path: str | os.PathLike) -> None:
     ----------
     estimator : estimator
         A ``HypEmoClassifier``, ``GroupedBertClassifier``, ``PoincareLabelEmbedder``
-        or ``LabelGrouper``, fitted or not. Save a Pipeline, a search or a subclass
-        with ``joblib.dump``.
+        or ``LabelGrouper``, or a ``BackoffClassifier`` around one of the first two,
+        fitted or not. Save a Pipeline, a search or a subclass with ``joblib.dump``.
     path : str or path-like
         The file to write, in a folder that exists.
 
@@ -73,10 +74,8 @@ def save(estimator: Any, path: str | os.PathLike) -> None:
     if not path.parent.is_dir() or path.is_dir():
         raise ValueError(f"Expected the path of a file in a folder that exists: {path}")
 
-    portable = object.__new__(type(estimator))
-    vars(portable).update(vars(estimator))
-    left_out = _forget_folders(portable)
-    state = to_plain(portable, simplify=_simplify)
+    left_out: list[str] = []
+    state = to_plain(_without_folders(estimator, left_out), simplify=_simplify)
     for key, value in state["objects"].items():
         if key.rpartition(".")[2] not in TRAINING_HOOKS:
             raise TypeError(
@@ -130,15 +129,25 @@ def load(path: str | os.PathLike) -> Any:
         raise ValueError(
             f"{path} does not describe a valid model ({type(error).__name__}: {error})."
         ) from error
-    _forget_folders(estimator)
-    return estimator
+    return _without_folders(estimator, [])
 
 
-def _forget_folders(estimator: Any) -> list[str]:
-    """Unset the estimator's folders, and name those that were set."""
-    names = [name for name in LOCAL_FOLDERS if vars(estimator).get(name) is not None]
-    vars(estimator).update(dict.fromkeys(names))
-    return names
+def _without_folders(estimator: Any, unset: list[str]) -> Any:
+    """Return a shallow copy that names no folder, and list in ``unset`` those lost."""
+    if type(estimator) is FrozenEstimator:
+        return FrozenEstimator(_without_folders(estimator.estimator, unset))
+    if class_name(estimator) not in ESTIMATORS:
+        return estimator
+    portable, attributes = object.__new__(type(estimator)), vars(estimator)
+    names = [name for name in LOCAL_FOLDERS if attributes.get(name) is not None]
+    unset += [name for name in names if name not in unset]
+    # A back-off holds its classifier under two names.
+    copies = {
+        id(value): _without_folders(value, unset) for value in attributes.values()
+    }
+    vars(portable).update({name: copies[id(x)] for name, x in attributes.items()})
+    vars(portable).update(dict.fromkeys(names))
+    return portable
 
 
 def _simplify(name: str, value: Any) -> Any:

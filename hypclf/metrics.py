@@ -1,5 +1,6 @@
 """Scores for hierarchical and multi-label predictions, and for label embeddings."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -30,7 +31,7 @@ def hierarchical_precision_score(
     *,
     hierarchy: Any,
     label_names: Any = None,
-    abstain_label: str | None = None,
+    abstain_label: str | Sequence[str] | None = None,
     sample_weight: Any = None,
 ) -> float:
     """Give the share of predicted nodes and their ancestors that are right.
@@ -45,8 +46,8 @@ def hierarchical_precision_score(
         How the labels are related.
     label_names : sequence or mapping, default=None
         The name of each integer code or unnamed column.
-    abstain_label : str, default=None
-        A value in `y_pred` that predicts no node.
+    abstain_label : str or sequence of str, default=None
+        The values in `y_pred` that predict no node.
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each row.
 
@@ -71,7 +72,7 @@ def hierarchical_recall_score(
     *,
     hierarchy: Any,
     label_names: Any = None,
-    abstain_label: str | None = None,
+    abstain_label: str | Sequence[str] | None = None,
     sample_weight: Any = None,
 ) -> float:
     """Give the share of true nodes and their ancestors that were predicted.
@@ -86,8 +87,8 @@ def hierarchical_recall_score(
         How the labels are related.
     label_names : sequence or mapping, default=None
         The name of each integer code or unnamed column.
-    abstain_label : str, default=None
-        A value in `y_pred` that predicts no node.
+    abstain_label : str or sequence of str, default=None
+        The values in `y_pred` that predict no node.
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each row.
 
@@ -112,7 +113,7 @@ def hierarchical_f1_score(
     *,
     hierarchy: Any,
     label_names: Any = None,
-    abstain_label: str | None = None,
+    abstain_label: str | Sequence[str] | None = None,
     sample_weight: Any = None,
 ) -> float:
     """Give the harmonic mean of hierarchical precision and recall.
@@ -128,8 +129,8 @@ def hierarchical_f1_score(
         How the labels are related.
     label_names : sequence or mapping, default=None
         The name of each integer code or unnamed column.
-    abstain_label : str, default=None
-        A value in `y_pred` that predicts no node.
+    abstain_label : str or sequence of str, default=None
+        The values in `y_pred` that predict no node.
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each row.
 

@@ -31,7 +31,7 @@ from hypclf.datasets import load_demo_emotions
 FOLDER = Path(__file__).resolve().parent / "saving" / "saved" / f"v{FORMAT_VERSION}"
 METHODS = (
     *("transform", "predict", "predict_proba", "decision_function"),
-    *("project", "predict_node_proba", "predict_group_proba"),
+    *("project", "predict_node_proba", "predict_group_proba", "score_samples"),
 )
 ATTRIBUTES = (
     *("classes_", "label_names_", "threshold_", "temperature_", "history_"),
@@ -125,6 +125,15 @@ def fit_models():
 
     backoff = hypclf.BackoffClassifier(hypemo, coverage=0.5, random_state=0)
     yield "backoff", backoff.fit(texts, y), texts[::20]
+    careful = clone(backoff).set_params(reject_fraction=0.2)
+    yield "backoff_unknown", careful.fit(texts, y), texts[::20]
+    yield (
+        "hypemo_names",
+        clone(hypemo).set_params(classes="leaves").fit([], []),
+        texts[:4],
+    )
+    nested = [[label, *tree.parents(label)] for label in y]
+    yield "hypemo_ancestors", clone(hypemo).fit(texts, nested), texts[:4]
     on_counts = clone(hypemo).set_params(encoder="precomputed")
     pipeline = make_pipeline(HashingVectorizer(n_features=16), on_counts)
     yield "pipeline", pipeline.fit(texts, y), texts[:4]

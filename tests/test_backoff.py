@@ -14,7 +14,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 
-from hypclf import BackoffClassifier, LabelHierarchy, _backoff
+import hypclf
+from hypclf import BackoffClassifier, HypEmoClassifier, LabelHierarchy, _backoff
 from hypclf.metrics import hierarchical_f1_score
 
 CLASSES = ["cross", "glad", "proud", "sad"]
@@ -53,7 +54,7 @@ def calibrate(hierarchy, X, y, classes=CLASSES, **params):
 
 def n_covered(model, X, y):
     return sum(
-        answer in (label, "abstain", *model.hierarchy_.ancestors(label))
+        answer in (label, "abstain", "unknown", *model.hierarchy_.ancestors(label))
         for answer, label in zip(model.predict(X), y, strict=True)
     )
 
@@ -194,3 +195,66 @@ def test_chunks_give_the_answers_that_one_table_does(tree, monkeypatch):
     monkeypatch.setattr(_backoff, "CELLS_PER_CHUNK", 100)
     assert calibrate(tree, X, y).threshold_ == whole.threshold_
     assert whole.predict(X).tolist() == expected
+
+
+@pytest.mark.parametrize("fraction", [0.05, 0.2])
+def test_the_share_asked_for_is_unknown_and_coverage_holds(tree, fraction):
+    rejected, covered = [], []
+    for seed in range(20):
+        model = calibrate(tree, *draw(400, seed=seed), reject_fraction=fraction)
+        X, y = draw(500, seed=100 + seed)
+        is_unknown = model.predict(X) == "unknown"
+        assert X[is_unknown].max() < X[~is_unknown].max(axis=1).min()
+        rejected.append(is_unknown.mean())
+        covered.append(n_covered(model, X, y) / 500)
+    assert np.mean(rejected) == pytest.approx(fraction, abs=0.02)
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.015)
+
+
+def test_an_unknown_scores_as_an_abstention(tree):
+    X, y = draw(300)
+    model = calibrate(tree, X, y, reject_fraction=0.3, coverage=0.7)
+    options = {"hierarchy": tree, "abstain_label": ["abstain", "unknown"]}
+    assert model.score(X, y) == hierarchical_f1_score(y, model.predict(X), **options)
+    np.testing.assert_array_equal(model.predict_proba(X), X)
+
+
+def test_the_unknown_label_may_be_a_node_only_if_it_is_never_given(tree):
+    model = calibrate(tree, *draw(100), unknown_label="warm")
+    with pytest.raises(ValueError, match="unknown_label='warm' is a node"):
+        model.set_params(reject_fraction=0.1).fit(*draw(100))
+    with pytest.raises(ValueError, match="at least 500 calibration rows"):
+        calibrate(tree, *draw(100), reject_fraction=0.001)
+
+
+def test_features_far_from_every_class_are_unknown(tree):
+    rng, y = np.random.default_rng(0), np.resize(CLASSES, 800)
+    X = 6 * np.resize(np.eye(4, 8), (800, 8)) + rng.normal(size=(800, 8))
+    inner = HypEmoClassifier(tree, encoder="precomputed", random_state=0)
+    model = BackoffClassifier(inner, reject_fraction=0.05, random_state=0).fit(X, y)
+    strange = [np.zeros(8), 6 * np.eye(8)[7], 60 * np.eye(8)[0]]
+    assert model.predict([6 * np.eye(8)[0], *strange]).tolist() == [
+        "cross",
+        *["unknown"] * 3,
+    ]
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_one_around_our_classifier_saves_without_pickle(
+    tiny_encoder, tree, texts, labels, tmp_path, frozen
+):
+    inner = HypEmoClassifier(tree, encoder=tiny_encoder, max_epochs=1, memory=tmp_path)
+    inner = FrozenEstimator(inner.fit(texts, labels)) if frozen else inner
+    model = BackoffClassifier(inner, reject_fraction=0.2).fit(texts, labels)
+    with pytest.warns(UserWarning, match="without memory:"):
+        hypclf.save(model, tmp_path / "model")
+    loaded = hypclf.load(tmp_path / "model")
+    assert "unknown" in loaded.predict(texts)
+    assert loaded.predict(texts).tolist() == model.predict(texts).tolist()
+    assert (loaded.estimator_ is loaded.estimator) == frozen
+    assert loaded.estimator_.memory is None
+
+
+def test_one_around_another_classifier_is_sent_to_joblib(tree, tmp_path):
+    with pytest.raises(TypeError, match=r"estimator.*joblib\.dump"):
+        hypclf.save(calibrate(tree, *draw(100)), tmp_path / "model")

@@ -59,7 +59,7 @@ class Task:
         return replace(self, train=Split(X, y))
 
     def zipf(self) -> "Task":
-        """Thin out every split, so that past the eighth class sizes follow Zipf's law."""
+        """Thin out every split, so that past the eighth, classes follow Zipf's law."""
         rng, classes = np.random.default_rng(0), self.hierarchy.leaves
         share = dict(zip(classes, 8 / (1 + rng.permutation(len(classes))), strict=True))
         splits = {}

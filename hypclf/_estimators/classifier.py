@@ -40,7 +40,7 @@ from hypclf._nn.devices import (
     resolve_precision,
 )
 from hypclf._nn.encoder import Encoder
-from hypclf._nn.heads import Head
+from hypclf._nn.heads import Head, Outputs
 from hypclf._parameters import TextParameters
 from hypclf._saving.format import Fields
 from hypclf._saving.state import PlainStateMixin
@@ -313,6 +313,26 @@ class TextClassifier(
         """
         return self._from_logits(X, DecisionRule.decision_function)
 
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Score how much each text is like the training texts.
+
+        Parameters
+        ----------
+        X : sequence of str, table of str, or numeric matrix
+            The texts, in the form that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Higher for a text that is more like them. The scale is the model's own, so
+            set a cutoff on held-out texts, as `BackoffClassifier` does.
+        """
+        head = self._model.network.head
+        chunks = self._outputs(X)
+        with torch.no_grad():
+            scores = [head.familiarity(x["vectors"], x["logits"]) for x in chunks]
+        return torch.cat(scores).cpu().numpy()
+
     def transform(self, X: Any) -> np.ndarray:
         """Embed each text with the fitted encoder.
 
@@ -400,7 +420,10 @@ class TextClassifier(
         return np.concatenate([finish(rule, x) for x in self._infer(X, "logits")])
 
     def _infer(self, X: Any, output: str) -> Iterator[np.ndarray]:
-        """Check X, and yield one of the network's outputs a chunk at a time."""
+        return (outputs[output].cpu().numpy() for outputs in self._outputs(X))
+
+    def _outputs(self, X: Any) -> Iterator[Outputs]:
+        """Check X, and yield the network's outputs a chunk at a time."""
         model = self._model
         if model.network.encoder is None:
             inputs = validate_data(
@@ -413,8 +436,7 @@ class TextClassifier(
         with _MOVE_LOCK:
             if model.network.head.center.device != runtime.device:
                 model.network.to(runtime.device)
-        for outputs in infer(model.network, inputs, runtime):
-            yield outputs[output].cpu().numpy()
+        return infer(model.network, inputs, runtime)
 
     def _runtime(self, device: torch.device, fingerprint: str | None) -> Runtime:
         """Say how the encoder predicts, with any cache that ``fit`` made."""

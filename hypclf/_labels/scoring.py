@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, issparse
 
 from hypclf._inputs.label_arrays import read_cells
 from hypclf._inputs.label_names import name_classes, name_columns
-from hypclf._inputs.tables import read_table, show_some
+from hypclf._inputs.tables import is_collection, read_table, show_some
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import lineage_matrix, locate
 from hypclf._sklearn import check_sample_weight
@@ -85,7 +85,7 @@ def read_marks(
     y_pred: Any,
     hierarchy: Any,
     label_names: Any,
-    abstain_label: str | None = None,
+    abstain_label: Any = None,
 ) -> tuple[LabelHierarchy, csr_array, csr_array]:
     """Give the hierarchy, and both targets as boolean (n_rows, n_nodes) matrices."""
     hierarchy = LabelHierarchy(hierarchy)
@@ -116,7 +116,7 @@ def _nodes_of(
     labels: np.ndarray,
     hierarchy: LabelHierarchy,
     label_names: Any,
-    abstain_label: str | None,
+    abstain_label: Any,
 ) -> np.ndarray:
     codes, values = pd.factorize(labels)
     names = values.tolist()
@@ -128,7 +128,8 @@ def _nodes_of(
                 f"the nodes {show_some(hierarchy.nodes)}. Pass label_names, to say "
                 "which code is which node."
             )
-    answered = [index for index, name in enumerate(names) if name != abstain_label]
+    blanks = abstain_label if is_collection(abstain_label) else [abstain_label]
+    answered = [index for index, name in enumerate(names) if name not in blanks]
     nodes = np.full(len(names), ABSTAINED)
     nodes[answered] = locate(hierarchy, [names[index] for index in answered])
     return nodes[codes]

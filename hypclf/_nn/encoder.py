@@ -64,6 +64,8 @@ class Encoder(nn.Module):
         self.takes_types = takes_types
         self.normalize = normalize
         self._runs_in = {torch.float32: True}
+        self.pad_id = getattr(model.config, "pad_token_id", None) or 0
+        self.first_position = _first_position(model)
         self.packed = _can_pack(model)
         if self.packed:
             AttentionInterface.register(_PACKED_ATTENTION, packed_attention)
@@ -208,7 +210,7 @@ class Encoder(nn.Module):
             blocks = split_into_blocks(batch, padding)
         output = self.model(
             **self._inputs(batch.ids[None], batch.types[None]),
-            position_ids=batch.positions[None] + _first_position(self.model),
+            position_ids=batch.positions[None] + self.first_position,
             packed_batch=batch,
             packed_blocks=blocks,
         )
@@ -216,10 +218,9 @@ class Encoder(nn.Module):
 
     def _padded(self, batch: TokenBatch) -> Tensor:
         padding = _PADDING_IN_CPU_MODEL if batch.ids.is_cpu else _PADDING_ON_GPU
-        pad_id = getattr(self.model.config, "pad_token_id", None) or 0
         states = []
-        for tokens, mask, cells in split_into_blocks(batch, padding):
-            ids = batch.ids[tokens].where(mask, pad_id)
+        for tokens, mask, cells, _ in split_into_blocks(batch, padding):
+            ids = batch.ids[tokens].where(mask, self.pad_id)
             output = self.model(
                 **self._inputs(ids, batch.types[tokens]), attention_mask=mask.long()
             )

@@ -72,6 +72,20 @@ class Head(nn.Module):
             features = nn.functional.normalize(features) * math.sqrt(len(self.center))
         return self.score(self.dropout(features))
 
+    def familiarity(self, features: Tensor, logits: Tensor) -> Tensor:
+        """Return a score that is higher for features more like those of training.
+
+        It is the logits' logsumexp. Precomputed features can be large, and their
+        logits with them, so their squared length is taken off. That makes it the log
+        density of a Gaussian around each label's direction.
+        """
+        scores = logits.logsumexp(dim=1)
+        if self.scaling != "overall" or self.linear is None:
+            return scores
+        sharpness = self.linear.weight.norm(dim=1).mean() * math.sqrt(len(self.center))
+        squares = ((features - self.center) / self.spread).square().mean(dim=1)
+        return scores - sharpness * squares / 2
+
     def score(self, features: Tensor) -> Outputs:
         """Score features that are already scaled."""
         assert self.linear is not None

@@ -35,6 +35,7 @@ class Block(NamedTuple):
     tokens: Tensor  # (n_rows, width) the token in each cell; padding repeats a token
     mask: Tensor  # (n_rows, width) false in the padding
     cells: Tensor  # (n_block_tokens,) the flat cell of each token
+    span: slice | None  # the tokens, where the texts are of one length
 
 
 def split_into_blocks(batch: TokenBatch, max_padding: int) -> list[Block]:
@@ -50,7 +51,8 @@ def split_into_blocks(batch: TokenBatch, max_padding: int) -> list[Block]:
         grid = starts + torch.arange(width, device=starts.device)
         own = slice(first_token, first_token + n_tokens)
         cells = (batch.owners[own] - start) * width + batch.positions[own]
-        blocks.append(Block(grid.minimum(ends - 1), grid < ends, cells))
+        span = own if n_tokens == (stop - start) * width else None
+        blocks.append(Block(grid.minimum(ends - 1), grid < ends, cells, span))
         first_token += n_tokens
     return blocks
 
@@ -140,6 +142,14 @@ def _attend(
     q: Tensor, k: Tensor, v: Tensor, block: Block, scale: float, reach: int | None
 ) -> Tensor:
     n_rows, width = block.tokens.shape
+    if block.span and not q.requires_grad and (reach is None or width <= reach):
+        # With no padding there is nothing to gather or to mask.
+        q, k, v = (
+            x[block.span].unflatten(0, (n_rows, width)).transpose(1, 2)
+            for x in (q, k, v)
+        )
+        output = torch.nn.functional.scaled_dot_product_attention(q, k, v, scale=scale)
+        return output.transpose(1, 2).flatten(0, 1)
     q, k, v = (  # (n_rows, n_heads, width, head width)
         x.index_select(0, block.tokens.flatten())
         .unflatten(0, (n_rows, width))

@@ -47,7 +47,7 @@ class NoRandomWeights(TorchFunctionMode):
 def load_pretrained(name: str) -> tuple[Any, Any, Recipe]:
     """Return the model, tokenizer and recipe of ``name``. No code of theirs is run."""
     try:
-        with _BUILD_LOCK, _quietly():
+        with _BUILD_LOCK, quietly():
             recipe = read_recipe(partial(_find_file, name))
             options: dict[str, Any] = {"subfolder": recipe.subfolder}
             options["trust_remote_code"] = False
@@ -116,7 +116,7 @@ def rebuild(settings: dict[str, Any], n_weights: int) -> Any:
             and value > n_weights
         ):
             raise ValueError(f"The encoder's {key} does not match its weights.")
-    with _BUILD_LOCK, _quietly(), NoRandomWeights():
+    with _BUILD_LOCK, quietly(), NoRandomWeights():
         config = transformers.AutoConfig.for_model(**settings)
         model = transformers.AutoModel.from_config(
             config, dtype=torch.float32, trust_remote_code=False
@@ -174,7 +174,7 @@ def _is_refusal(error: BaseException) -> bool:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Hide the loading bar, and the report on the unused language-model head."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()

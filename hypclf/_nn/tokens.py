@@ -110,6 +110,7 @@ class Tokenizer:
     ) -> None:
         self.definition = definition
         self.max_length = max_length
+        self.max_characters = max_length * _MAX_CHARACTERS_PER_TOKEN
         self.prompt = prompt
         self.truncation_side = truncation_side
         self.split_special_tokens = split_special_tokens
@@ -125,6 +126,10 @@ class Tokenizer:
         self._backend.no_padding()
         self._backend.enable_truncation(max_length, direction=truncation_side)
 
+    def to_json(self) -> str:
+        """Return the definition with this truncation, and no padding."""
+        return self._backend.to_str()
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
@@ -137,7 +142,7 @@ class Tokenizer:
         return TokenTable(ids, types, lengths.cumsum() - lengths, lengths, *flags)
 
     def _encode(self, texts: Sequence[Text]) -> tuple[np.ndarray, ...]:
-        limit = self.max_length * _MAX_CHARACTERS_PER_TOKEN
+        limit = self.max_characters
         kept = slice(limit) if self.truncation_side == "right" else slice(-limit, None)
         rows = [(text,) if isinstance(text, str) else text for text in texts]
         clipped: list[Any] = [

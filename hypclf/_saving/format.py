@@ -16,6 +16,7 @@ FORMAT_VERSION = 2
 
 # The only classes that a state can bring to life, and where each lives today.
 CLASS_MODULES = {
+    "BackoffClassifier": "hypclf._backoff",
     "GroupedBertClassifier": "hypclf._estimators.grouped_bert",
     "HypEmoClassifier": "hypclf._estimators.hypemo",
     "LabelGrouper": "hypclf._estimators.grouper",
@@ -23,7 +24,8 @@ CLASS_MODULES = {
     "LabelHierarchy": "hypclf._labels.hierarchy",
 }
 NESTED_ESTIMATORS = ("LabelGrouper", "PoincareLabelEmbedder")
-ESTIMATORS = ("GroupedBertClassifier", "HypEmoClassifier", *NESTED_ESTIMATORS)
+CLASSIFIERS = ("GroupedBertClassifier", "HypEmoClassifier")
+ESTIMATORS = ("BackoffClassifier", *CLASSIFIERS, *NESTED_ESTIMATORS)
 
 NUMERIC_DTYPES = {
     name: np.dtype(name)
@@ -47,6 +49,12 @@ def class_name(value: Any) -> str | None:
     """Name the class of a value if it is exactly one of ours, importing nothing."""
     cls = type(value)
     return cls.__name__ if CLASS_MODULES.get(cls.__name__) == cls.__module__ else None
+
+
+def parts_of(estimator: Any) -> tuple[str, ...]:
+    """Name the estimators that may be saved inside this one."""
+    is_backoff = class_name(estimator) == "BackoffClassifier"
+    return CLASSIFIERS if is_backoff else NESTED_ESTIMATORS
 
 
 def find_class(name: str) -> Any:

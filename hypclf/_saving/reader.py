@@ -13,11 +13,11 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from hypclf._saving.format import (
     ESTIMATORS,
-    NESTED_ESTIMATORS,
     NUMERIC_DTYPES,
     PANDAS_DTYPES,
     Fields,
     find_class,
+    parts_of,
 )
 
 MT19937_WORDS = 624
@@ -57,16 +57,16 @@ class Reader:
         for name, parameter in inspect.signature(type(into)).parameters.items():
             if parameter.default is not parameter.empty:
                 vars(into)[name] = parameter.default
-        vars(into).update(self._section(node["parameters"]))
+        vars(into).update(self._section(into, node["parameters"]))
         if node["fitted"] is not None:
-            into._restore_fitted(self._section(node["fitted"]))
+            into._restore_fitted(self._section(into, node["fitted"]))
         if node["output"] is not None:
             into._sklearn_output_config = self._value(node["output"])
         if node["requests"] is not None:
             into._metadata_request = _request(node["requests"], owner=into)
         return into
 
-    def _section(self, nodes: dict[str, Any]) -> Fields:
+    def _section(self, owner: Any, nodes: dict[str, Any]) -> Fields:
         values = Fields()
         for name, node in nodes.items():
             match node:
@@ -74,15 +74,15 @@ class Reader:
                     if key in self.objects:  # `save` writes none of them.
                         values[name] = self.objects[key]
                 case _:
-                    values[name] = self._attribute(node)
+                    values[name] = self._attribute(owner, node)
         return values
 
-    def _attribute(self, node: Any) -> Any:
+    def _attribute(self, owner: Any, node: Any) -> Any:
         match node:
-            case {"estimator": inner} if inner["class"] in NESTED_ESTIMATORS:
+            case {"estimator": inner} if inner["class"] in parts_of(owner):
                 return self.estimator(inner)
             case {"frozen": inner}:
-                return FrozenEstimator(self._attribute(inner))
+                return FrozenEstimator(self._attribute(owner, inner))
         return self._value(node)
 
     def _value(self, node: Any) -> Any:

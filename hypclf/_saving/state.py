@@ -88,8 +88,8 @@ def from_plain(state: PlainState, *, into: Any = None) -> Any:
     return estimator
 
 
-class PlainStateMixin:
-    """Pickle an estimator as plain data. List it first among the bases."""
+class FittedFields:
+    """Tell the writer and the reader what an estimator's fitted state is."""
 
     # The attributes that ``fit`` sets. Unless the two methods below are overridden,
     # each is saved as a field of its own name, less the underscore.
@@ -103,6 +103,10 @@ class PlainStateMixin:
         for name in self._fitted_attributes:
             if fields[name[:-1]] is not None:
                 setattr(self, name, fields[name[:-1]])
+
+
+class PlainStateMixin(FittedFields):
+    """Pickle an estimator as plain data. List it first among the bases."""
 
     def __getstate__(self) -> PlainState:
         return to_plain(self)

@@ -11,11 +11,11 @@ import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
 from hypclf._saving.format import (
-    NESTED_ESTIMATORS,
     NUMERIC_DTYPES,
     PANDAS_DTYPES,
     Fields,
     class_name,
+    parts_of,
 )
 from hypclf._sklearn import MethodMetadataRequest
 
@@ -59,32 +59,32 @@ class Writer:
         fitted = None
         if found := settings.keys() & estimator._fitted_attributes:
             settings = {k: value for k, value in settings.items() if k not in found}
-            fitted = self._section(estimator._fitted_fields(), path, "_")
+            fitted = self._section(estimator, estimator._fitted_fields(), path, "_")
         return {
             "class": type(estimator).__name__,
-            "parameters": self._section(settings, path),
+            "parameters": self._section(estimator, settings, path),
             "fitted": fitted,
             "output": output,
             "requests": requests,
         }
 
     def _section(
-        self, values: dict[str, Any], path: str, suffix: str = ""
+        self, owner: Any, values: dict[str, Any], path: str, suffix: str = ""
     ) -> dict[str, Any]:
         nodes = {}
         for name, value in values.items():
             key = f"{path}.{name}{suffix}"
             try:
-                nodes[name] = self._attribute(name, value, key)
+                nodes[name] = self._attribute(owner, name, value, key)
             except NotPlainError:
                 nodes[name], self.objects[key] = {"object": key}, value
         return nodes
 
-    def _attribute(self, name: str, value: Any, path: str) -> Any:
-        if class_name(value) in NESTED_ESTIMATORS:
+    def _attribute(self, owner: Any, name: str, value: Any, path: str) -> Any:
+        if class_name(value) in parts_of(owner):
             return {"estimator": self.estimator(value, path)}
         if type(value) is FrozenEstimator:
-            return {"frozen": self._attribute(name, value.estimator, path)}
+            return {"frozen": self._attribute(owner, name, value.estimator, path)}
         try:
             return self._whole_value(value)
         except NotPlainError:

@@ -32,7 +32,7 @@ class Examples(Dataset):
     inputs: Inputs
     targets: Targets
     weights: np.ndarray
-    guessed_share: float = 0.0  # of the rows, those that had no exact label
+    is_mostly_guessed: bool = False  # whether most rows came with no exact label
 
     def __len__(self) -> int:
         return len(self.targets)

@@ -108,7 +108,7 @@ def make_plan(
     n_rows = len(train)
     steps_per_epoch = math.ceil(n_rows / params.batch_size)
     usual = 4 if n_rows <= 10_000 else 3 if n_rows <= 100_000 else 2
-    if train.guessed_share > 0.5:  # More epochs would only repeat the guesses.
+    if train.is_mostly_guessed:  # More epochs would only repeat the guesses.
         usual = 2
     n_epochs = min(max(usual, round(min_steps / steps_per_epoch)), _MAX_AUTO_EPOCHS)
     return Plan(

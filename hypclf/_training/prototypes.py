@@ -126,11 +126,13 @@ class Prototypes:
         chosen, targets = self._assignment.choose(
             self.vectors, self._trust, n_exact, self.rng
         )
-        rows = np.append(np.flatnonzero(is_exact), self._sample.rows[chosen])
+        exact = np.flatnonzero(is_exact)
+        if is_mostly_guessed := len(chosen) > len(exact):
+            exact = np.tile(exact, 2)  # Such a fit has half the epochs.
         return replace(
-            examples[rows],
-            targets=examples.targets[is_exact].followed_by([targets]),
-            guessed_share=len(chosen) / max(len(rows), 1),
+            examples[np.append(exact, self._sample.rows[chosen])],
+            targets=examples.targets[exact].followed_by([targets]),
+            is_mostly_guessed=is_mostly_guessed,
         )
 
     def _encode(self, phrases: list[str] | None) -> np.ndarray | None:

@@ -32,6 +32,9 @@ _AGREEMENT = (0.45, 0.75)
 _PULL = (0.25, 0.75)
 # At full trust a class is filled up to this many rows, from its surest share.
 _ROWS_PER_CLASS, _SURE_SHARE = 24, 0.7
+# A labelled row takes the place of this many of those. From five rows a class, a
+# fine-tuned encoder knows better than the guesses.
+_GUESSES_PER_ROW = 5
 # With fewer rows for each class than this, chance decides their clusters.
 _FEW_ROWS_PER_CLASS = 8
 
@@ -101,12 +104,14 @@ class Assignment:
         sizes = table.groupby("guess")["guess"].transform("size")
         is_sure = (ranks <= np.ceil(trust * _SURE_SHARE * sizes)).to_numpy()
         turns = table[is_sure].groupby("guess").cumcount().reindex(table.index)
-        fills = turns < trust * _ROWS_PER_CLASS - n_exact[table["guess"]]
+        fills = (
+            turns < trust * _ROWS_PER_CLASS - _GUESSES_PER_ROW * n_exact[table["guess"]]
+        )
         # A branch teaches most where the prototypes did not expect it.
         surprises = rng.random_sample(len(table)) < 2 * table["surprise"]
 
         codes = self.targets.codes.copy()
-        codes[table.index[is_sure]] = table["guess"][is_sure]
+        codes[table.index[fills]] = table["guess"][fills]
         chosen = np.sort(table.index[fills | surprises].to_numpy())
         return chosen, replace(self.targets, codes=codes)[chosen]
 

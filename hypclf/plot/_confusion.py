@@ -110,6 +110,8 @@ class HierarchicalConfusionDisplay:
         hierarchy = find_hierarchy(model, hierarchy)
         if hasattr(model, "abstain_label"):
             hierarchy = _with_branch(hierarchy, model.abstain_label)
+            if model.reject_fraction:
+                hierarchy = _with_branch(hierarchy, model.unknown_label)
             _, model = unwrap(model.estimator_)
         true = read_classes(y, num_samples(X), "y", model)
         check_count(len(sort_labels(hierarchy, true)))

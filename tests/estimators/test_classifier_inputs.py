@@ -254,3 +254,11 @@ def test_a_label_that_validation_lacks_is_left_out_of_the_score(
     proba = pd.DataFrame(quick.predict_proba(texts), columns=indicator.columns)
     expected = roc_auc_score(indicator[kept], proba[kept])
     assert quick.history_[0]["valid_score"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_texts_with_no_telling_word_score_lowest(classifier, texts, labels):
+    classifier.fit(texts, labels)
+    known, _ = make_texts(100, seed=1)
+    strange = [" ".join(w for w in text.split() if w not in LABELS) for text in known]
+    scores = classifier.score_samples([*known, *strange])
+    assert roc_auc_score([1] * 100 + [0] * 100, scores) > 0.9

@@ -97,3 +97,28 @@ def test_texts_of_unknown_tokens_are_counted(tiny_encoder):
     clf = frozen(tiny_encoder)
     with pytest.warns(UserWarning, match="2 of 5 texts .*unknown.*multilingual"):
         clf.predict(["สวัสดี ครับ", "ሰላም ነው", "😀", "so glad xyz", ""])
+
+
+@pytest.mark.filterwarnings("ignore:.*were truncated")
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        {},
+        {"pooling": "cls", "more": [("Normalize",)], "length": 12},
+        {"pooling": "max", "prompts": {"q": "i feel "}, "default_prompt_name": "q"},
+    ],
+    ids=str,
+)
+def test_an_exported_encoder_gives_the_estimators_vectors(tmp_path, recipe):
+    folder = make_folder(tmp_path, **recipe)
+    from sentence_transformers import SentenceTransformer
+
+    clf = frozen(folder, n_trainable_layers=None, learning_rate=1e-2)
+    for _ in range(2):  # The second replaces the first.
+        hypclf.export_encoder(clf, tmp_path / "tuned")
+    found = SentenceTransformer(str(tmp_path / "tuned"), device="cpu").encode(NEW)
+    np.testing.assert_allclose(found, clf.transform(NEW), atol=1e-5)
+    np.testing.assert_allclose(
+        frozen(tmp_path / "tuned").transform(NEW), found, atol=1e-5
+    )
+    assert not np.allclose(found, frozen(folder).transform(NEW), atol=1e-3)

@@ -1,0 +1,1 @@
+"""Writing a fitted model as folders that other programs read."""

@@ -1,0 +1,248 @@
+import json
+import runpy
+import shutil
+import subprocess
+import sys
+import venv
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from tiny_models import LABELS, make_texts, save_tiny_encoder
+
+import hypclf
+from hypclf import BackoffClassifier, GroupedBertClassifier, HypEmoClassifier, serving
+from hypclf._export import onnx
+from hypclf._nn.encoder import PACKED_MODELS
+from hypclf.serving import OnnxClassifier
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(truncated|unknown tokens|jit.script)"
+)
+
+X, y = make_texts(96)
+NEW = [*make_texts(40, seed=1)[0], "", " \r\n", "so sad " * 9000, "[PAD] \ud83d glad"]
+TREE = {"root": {"warm": ["glad", "proud"], "cold": ["sad", "cross"]}}
+WITH_BRANCHES = [
+    [label, "warm" if label in ("glad", "proud") else "cold"] for label in y
+]
+QUICK = {"max_epochs": 2, "learning_rate": 3e-3, "device": "cpu", "random_state": 0}
+
+
+def hypemo(**params):
+    return HypEmoClassifier(TREE).set_params(embedder__max_iter=2, **params)
+
+
+# Between them: every packed architecture and one other, every loss and every pooling.
+CASES = {
+    "bert": (hypemo(pooling="mean"), y),
+    "roberta": (hypemo(loss="hypemo", pooling="cls"), y),
+    "xlm-roberta": (hypemo(loss="euclidean", pooling="max", n_trainable_layers=0), y),
+    "distilbert": (hypemo(loss="cross_entropy", pooling="last"), WITH_BRANCHES),
+    "electra": (GroupedBertClassifier(), WITH_BRANCHES),
+    "modernbert": (GroupedBertClassifier(loss="cross_entropy", head_init="random"), y),
+    "mpnet": (GroupedBertClassifier(n_trainable_layers=0), [len(label) for label in y]),
+}
+
+
+def assert_alike(served, estimator, X):
+    for rows in X, X[:1], X[-3:]:
+        for method in "predict_proba", "score_samples":
+            found, expected = (getattr(m, method)(rows) for m in (served, estimator))
+            np.testing.assert_allclose(found, expected, atol=1e-4)
+        assert served.predict(rows).tolist() == estimator.predict(rows).tolist()
+    assert served.classes_.tolist() == estimator.classes_.tolist()
+
+
+def test_every_packed_architecture_is_exported():
+    assert len(CASES.keys() - {"mpnet"}) == len(PACKED_MODELS)
+
+
+@pytest.mark.parametrize("model_type", CASES)
+def test_float32_agrees_with_the_estimator(tmp_path, model_type):
+    clf, target = CASES[model_type]
+    clf.set_params(encoder=save_tiny_encoder(tmp_path / "encoder", model_type), **QUICK)
+    clf.fit(X, target)
+    if model_type == "distilbert":  # So that a branch is on only through its label.
+        clf.threshold_ = np.where(np.isin(clf.label_names_, LABELS), 0.3, 0.999)
+    report = hypclf.export_onnx(clf, tmp_path / "out")
+    assert report["agreement"] == 1
+    assert report["max_difference"] < 1e-4
+    assert_alike(OnnxClassifier(tmp_path / "out"), clf, NEW)
+
+
+def test_pairs_agree_and_their_columns_are_checked(tiny_encoder, tmp_path):
+    table = pd.DataFrame({"title": X, "stance": "so", "body": X[::-1]})
+    clf = hypemo(encoder=tiny_encoder, max_length=12, **QUICK).fit(table, y)
+    hypclf.export_onnx(clf, tmp_path)
+    served = OnnxClassifier(tmp_path)
+    assert_alike(served, clf, table.assign(stance=["", *["very " * 30] * 95]))
+    with pytest.raises(ValueError, match="should have the columns"):
+        served.predict(table[["body", "stance", "title"]])
+
+
+@pytest.fixture(scope="module")
+def careful(tiny_encoder):
+    inner = FrozenEstimator(hypemo(encoder=tiny_encoder, **QUICK).fit(X, y))
+    texts, labels = make_texts(200, seed=2)
+    labels[:30] = np.roll(labels[:30], 1)
+    return BackoffClassifier(inner, coverage=0.88, reject_fraction=0.1).fit(
+        texts, labels
+    )
+
+
+@pytest.fixture(scope="module")
+def exported(careful, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exported") / "router"
+    hypclf.export_onnx(careful, folder)
+    return folder
+
+
+@pytest.fixture
+def folder(exported, tmp_path):
+    return shutil.copytree(exported, tmp_path / "router")
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_back_off_gives_every_kind_of_answer(careful, exported):
+    texts = [*NEW, *make_texts(300, seed=3)[0], "glad sad", "glad proud"]
+    assert {"unknown", "glad"} < set(careful.predict(texts))
+    assert {"warm", "cold", "abstain"} & set(careful.predict(texts))
+    assert_alike(OnnxClassifier(exported), careful, texts)
+
+
+def test_int8_is_near_and_replaces_an_export_but_not_other_files(careful, folder):
+    (folder / "app.py").write_text("mine")
+    report = hypclf.export_onnx(careful, folder, precision="int8", X_check=X)
+    found = OnnxClassifier(folder).predict_proba(X)
+    assert report["max_difference"] == np.abs(found - careful.predict_proba(X)).max()
+    assert 1e-4 < report["max_difference"] < 0.3
+    assert report["agreement"] > 0.8
+    assert (folder / "app.py").read_text() == "mine"
+
+
+@pytest.fixture
+def quick_graph(exported, monkeypatch):
+    """Copy the graph that was traced before, in place of tracing one."""
+
+    def copy(model, encoder, path, precision):
+        shutil.copy(exported / serving.GRAPH, path)
+
+    monkeypatch.setattr(onnx, "write_graph", copy)
+
+
+@pytest.mark.usefixtures("quick_graph")
+def test_a_graph_that_disagrees_leaves_the_earlier_folder(tiny_encoder, folder):
+    before, other = contents(folder), hypemo(encoder=tiny_encoder, max_epochs=1)
+    with pytest.raises(ValueError, match="differ from the estimator's"):
+        hypclf.export_onnx(other.fit(X, y), folder)
+    assert contents(folder) == before
+
+
+@pytest.mark.usefixtures("quick_graph")
+def test_a_move_that_fails_is_undone(careful, folder, monkeypatch):
+    def replace(source, target):
+        if (source.parent.name, source.name) == ("new", "serving.py"):
+            raise KeyboardInterrupt
+        return source.rename(target)
+
+    before = contents(folder)
+    monkeypatch.setattr(Path, "replace", replace)
+    with pytest.raises(KeyboardInterrupt):
+        hypclf.export_onnx(careful.estimator, folder)
+    assert contents(folder) == before
+
+
+@pytest.mark.usefixtures("quick_graph")
+def test_a_users_own_file_is_not_overwritten(careful, tmp_path):
+    (tmp_path / "requirements.txt").write_text("mine")
+    with pytest.raises(ValueError, match=r"its own requirements\.txt"):
+        hypclf.export_onnx(careful, tmp_path)
+    assert contents(tmp_path) == {"requirements.txt": b"mine"}
+
+
+def test_what_cannot_be_exported_is_refused_with_the_reason(careful, tmp_path):
+    features = hypemo(encoder="precomputed", max_epochs=1).fit(np.eye(4), LABELS)
+    for estimator, error, message in [
+        (features, ValueError, "has no encoder"),
+        (hypemo(), NotFittedError, "not fitted"),
+        (hypclf.LabelGrouper().fit(np.eye(4)), TypeError, "got a LabelGrouper"),
+        (make_pipeline(FunctionTransformer(), careful), TypeError, "is Python code"),
+    ]:
+        with pytest.raises(error, match=message):
+            hypclf.export_onnx(estimator, tmp_path / "out")
+    with pytest.raises(ValueError, match="precision"):
+        hypclf.export_onnx(careful, tmp_path / "out", precision="int4")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", [serving.SETTINGS, serving.GRAPH, serving.TOKENIZER])
+def test_a_damaged_folder_is_named(folder, name):
+    whole = (folder / name).read_bytes()
+    for damaged in whole[:-9], whole.replace(b"0", b"1"):
+        (folder / name).write_bytes(damaged)
+        with pytest.raises(ValueError, match="is damaged"):
+            OnnxClassifier(folder)
+    (folder / name).unlink()
+    with pytest.raises(ValueError, match=name):
+        OnnxClassifier(folder)
+
+
+def test_a_newer_folder_asks_for_an_upgrade(folder):
+    (folder / serving.SETTINGS).write_text(json.dumps({"format": 99}))
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
+        OnnxClassifier(folder)
+
+
+def test_opening_a_folder_runs_none_of_its_code(folder):
+    (folder / "serving.py").write_text("raise SystemExit")
+    assert OnnxClassifier(folder).predict(["so glad"]).shape == (1,)
+
+
+@pytest.mark.parametrize("texts", ["one text", [], ["fine", None], [["a", "pair"]]])
+def test_bad_texts_are_refused(exported, texts):
+    with pytest.raises(ValueError, match="X should"):
+        OnnxClassifier(exported).predict(texts)
+
+
+def test_the_web_app_answers_several_threads(careful, exported, monkeypatch):
+    testclient = pytest.importorskip("fastapi.testclient")
+    monkeypatch.setenv("MODEL", str(exported))
+    monkeypatch.setitem(sys.modules, "serving", serving)
+    app = runpy.run_path(Path(__file__).parents[2] / "examples" / "serve.py")["app"]
+    expected = careful.predict(X).tolist()
+    with testclient.TestClient(app) as client, ThreadPoolExecutor(8) as pool:
+        replies = pool.map(
+            lambda i: client.post("/predict", json={"texts": X[i:]}), range(48)
+        )
+        for start, reply in enumerate(replies):
+            assert reply.json() == {"labels": expected[start:]}
+        assert client.post("/predict", json={"texts": []}).status_code == 422
+
+
+ELSEWHERE = """
+import importlib.util, json, sys
+from serving import OnnxClassifier
+assert not any(map(importlib.util.find_spec, ["hypclf", "torch", "sklearn"]))
+print(json.dumps(OnnxClassifier(".").predict(sys.argv[1:]).tolist()))
+"""
+
+
+@pytest.mark.slow
+def test_the_requirements_alone_are_enough(careful, folder, tmp_path):
+    builder = venv.EnvBuilder(with_pip=True)
+    builder.create(tmp_path / "env")
+    python = builder.ensure_directories(tmp_path / "env").env_exe
+    install = [python, "-m", "pip", "install", "--quiet", "-r", "requirements.txt"]
+    subprocess.run(install, cwd=folder, check=True)
+    printed = subprocess.check_output([python, "-E", "-c", ELSEWHERE, *X], cwd=folder)
+    assert json.loads(printed) == careful.predict(X).tolist()
