@@ -1,6 +1,7 @@
 """A classifier that answers with a more general label when it is unsure."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self
@@ -28,6 +29,7 @@ from sklearn.utils.validation import check_is_fitted
 from hypclf._inputs.iterators import KeepsIterators
 from hypclf._inputs.label_arrays import read_cells, read_labels_with_gaps
 from hypclf._inputs.tables import show, show_some
+from hypclf._labels.ancestor_paths import AncestorPaths
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import lineage_matrix, locate
 from hypclf._labels.scoring import ABSTAINED, mark_nodes, overlap_scores
@@ -46,7 +48,7 @@ from hypclf._sklearn import (
 
 ROUNDING_SLACK = 1e-9  # keeps a product such as 100 * 0.55 from being rounded up
 UNKNOWN = ABSTAINED - 1  # stands for a node's index, as ABSTAINED does
-CELLS_PER_CHUNK = 2**23  # of a table of rows by nodes
+CELLS_PER_CHUNK = 2**22  # of a table of rows by classes
 
 
 @dataclass(eq=False, repr=False)
@@ -407,75 +409,42 @@ def _reject_threshold(scores: np.ndarray, fraction: float) -> float:
     return float(np.sort(scores)[min(rank, len(scores)) - 1])
 
 
+def _proba_chunks(estimator: Any, X: Any) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield runs of rows and their probabilities, which may be changed."""
+    rows = np.arange(num_samples(X))
+    size = 1 + CELLS_PER_CHUNK // len(estimator.classes_)
+    for part in gen_batches(len(rows), size) if len(rows) > size else [slice(None)]:
+        proba = estimator.predict_proba(_take(X, rows[part]) if part.stop else X)
+        yield part, check_array(proba, dtype=np.float64, copy=True)
+
+
 def _familiarity(estimator: Any, X: Any) -> np.ndarray:
     if hasattr(estimator, "score_samples"):
         return np.asarray(estimator.score_samples(X))
-    size = 1 + CELLS_PER_CHUNK // len(estimator.classes_)
-    rows = np.arange(num_samples(X))
-    chunks = (_take(X, rows[part]) for part in gen_batches(len(rows), size))
-    return np.concatenate([estimator.predict_proba(x).max(axis=1) for x in chunks])
+    return np.concatenate(
+        [proba.max(axis=1) for _, proba in _proba_chunks(estimator, X)]
+    )
 
 
 def _paths_up(
     estimator: Any, hierarchy: LabelHierarchy, X: Any, hidden: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Climb from each row's likeliest class, always to the likeliest parent.
+    """Return `AncestorPaths.climb` for every row.
 
     ``hidden`` gives each row a class to be treated as unknown, or -1 for none.
-
-    Returns
-    -------
-    paths : ndarray of shape (n_rows, n_steps)
-        Node indices, ending in `ABSTAINED`. That also replaces a single root, which
-        says nothing, unless the root is a class.
-    masses : ndarray of shape (n_rows, n_steps)
-        The probability of the classes at or below each node; inf for an abstention.
     """
-    class_nodes = _nodes_of(estimator.classes_, estimator, hierarchy)
-    lineage = lineage_matrix(hierarchy)[class_nodes]
-    nodes = np.unique(lineage.indices)  # only the classes and their ancestors matter
-    if len(hierarchy.roots) == 1 and 0 not in class_nodes:
-        nodes = nodes[1:]
-    below, parents = lineage[:, nodes].astype(float), _parent_table(hierarchy, nodes)
-
-    def climb(X: Any, part: slice) -> tuple[np.ndarray, np.ndarray]:
-        proba = check_array(estimator.predict_proba(X), dtype=np.float64, copy=True)
+    ancestors = AncestorPaths(
+        hierarchy, _nodes_of(estimator.classes_, estimator, hierarchy)
+    )
+    chunks = []
+    for part, proba in _proba_chunks(estimator, X):
         if hidden is not None and len(rows := np.flatnonzero(hidden[part] >= 0)):
             rest = proba[rows] + np.finfo(np.float32).tiny
             rest[np.arange(len(rows)), hidden[part][rows]] = 0
             proba[rows] = rest / rest.sum(axis=1, keepdims=True)
-        # One more column stands for "no parent", and loses to any real one.
-        mass = np.c_[proba @ below, np.full(len(proba), -np.inf)]
-        rows = np.arange(len(proba))
-        steps = [np.searchsorted(nodes, class_nodes)[proba.argmax(axis=1)]]
-        for _ in range(hierarchy.depth(hierarchy.nodes[nodes[-1]]) + 1):
-            options = parents[steps[-1]]  # (n_rows, most parents of a node)
-            steps.append(options[rows, mass[rows[:, None], options].argmax(axis=1)])
-        paths = np.stack(steps, axis=1)
-        mass[:, -1] = np.inf
-        return np.append(nodes, ABSTAINED)[paths], mass[rows[:, None], paths]
-
-    rows, size = np.arange(num_samples(X)), 1 + CELLS_PER_CHUNK // len(nodes)
-    if len(rows) <= size:
-        return climb(X, slice(None))
-    chunks = (
-        climb(_take(X, rows[part]), part) for part in gen_batches(len(rows), size)
-    )
+        chunks.append(ancestors.climb(proba))
     paths, masses = map(np.concatenate, zip(*chunks, strict=True))
     return paths, masses
-
-
-def _parent_table(hierarchy: LabelHierarchy, nodes: np.ndarray) -> np.ndarray:
-    """List each node's parents by position in `nodes`, padded with ``len(nodes)``."""
-    position = {hierarchy.nodes[node]: index for index, node in enumerate(nodes)}
-    parents = [
-        [position[parent] for parent in hierarchy.parents(name) if parent in position]
-        for name in position
-    ]
-    table = np.full((len(nodes) + 1, max(1, *map(len, parents))), len(nodes))
-    for row, found in zip(table, parents, strict=False):
-        row[: len(found)] = found
-    return table
 
 
 def _nodes_of(labels: Any, estimator: Any, hierarchy: LabelHierarchy) -> np.ndarray:

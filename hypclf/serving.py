@@ -48,8 +48,8 @@ class OnnxClassifier:
 
         if not tokenizers.__version__.startswith("0."):
             raise ImportError(
-                f"tokenizers {tokenizers.__version__} has another interface. Install the "
-                "folder's requirements.txt, or run pip install 'tokenizers<1'."
+                f"tokenizers {tokenizers.__version__} has another interface. Install "
+                "the folder's requirements.txt, or run pip install 'tokenizers<1'."
             )
         folder = Path(folder).expanduser()
         self._settings = settings = _read_settings(folder)
@@ -143,7 +143,7 @@ class OnnxClassifier:
                 f"X should be a list of one or more rows, each of {n_columns} text(s); "
                 f"got a {type(X).__name__} of shape {cells.shape}."
             )
-        rows = []
+        rows: list[tuple[str, ...]] = []
         for number, row in enumerate(cells.reshape(len(cells), -1).tolist()):
             if not all(isinstance(cell, str) for cell in row):
                 raise ValueError(

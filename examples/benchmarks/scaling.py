@@ -1,13 +1,14 @@
 """Show how time and memory grow with the texts, the labels and the number of fits.
 
 python examples/benchmarks/scaling.py texts --data-dir DIR
-python examples/benchmarks/scaling.py steps|rows|predict|wide
+python examples/benchmarks/scaling.py steps|rows|predict|unlabelled|wide
 """
 
 import argparse
 import resource
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -124,6 +125,13 @@ def predict(args):
     report("back-off's predict, 40,000 rows", backoff.predict, X[:40_000])
 
 
+def unlabelled(args):
+    clf, X, y = on_features(150, 150_150, classes="leaves", max_epochs="auto")
+    for n_rows in (15_000, 150_000):
+        fit = partial(clf.fit, X_unlabeled=X[150 : 150 + n_rows])
+        report(f"fit, {n_rows} unlabelled rows", fit, X[:150], y[:150])
+
+
 def wide(args):
     clf, _, y = on_features(1_000, 2_000, hierarchy="auto", early_stopping=True)
     X = scipy.sparse.random_array((len(y), 200_000), density=2e-4, rng=0)
@@ -133,7 +141,9 @@ def wide(args):
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (texts, steps, rows, predict, wide)}
+    jobs = {
+        job.__name__: job for job in (texts, steps, rows, predict, unlabelled, wide)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--data-dir", type=Path)

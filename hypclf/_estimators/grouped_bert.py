@@ -19,7 +19,8 @@ from hypclf._nn.losses import GroupedLoss
 from hypclf._parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
 from hypclf._sklearn import Interval, StrOptions
 
-from .classifier import Method, ModelAttribute, TextClassifier
+from .attributes import ModelAttribute
+from .classifier import Method, TextClassifier
 from .grouper import LabelGrouper, check_label_count
 
 if TYPE_CHECKING:

@@ -25,7 +25,8 @@ from hypclf._parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
 from hypclf._sklearn import StrOptions
 from hypclf._warnings import warn
 
-from .classifier import Method, ModelAttribute, TextClassifier
+from .attributes import ModelAttribute
+from .classifier import Method, TextClassifier
 from .embedder import PoincareLabelEmbedder
 from .geometry import ancestry, label_points, margin_loss
 

@@ -14,7 +14,8 @@ import pandas as pd
 from hypclf import serving
 from hypclf._backoff import BackoffClassifier
 from hypclf._inputs.texts import read_texts
-from hypclf._labels.lookup import lineage_matrix, locate
+from hypclf._labels.ancestor_paths import AncestorPaths
+from hypclf._labels.lookup import locate
 from hypclf._labels.wrappers import name_labels
 from hypclf._model.model import Model
 from hypclf._nn.encoder import Encoder
@@ -128,10 +129,9 @@ def _backoff_settings(backoff: BackoffClassifier) -> dict[str, Any]:
             )
     hierarchy = backoff.hierarchy_
     class_nodes = name_labels(backoff.classes_, find_classifier(backoff)[0]).tolist()
-    below = lineage_matrix(hierarchy)[locate(hierarchy, class_nodes)].T.tolil().rows
-    members = {name: c for name, c in zip(hierarchy.nodes, below, strict=True) if c}
-    if len(hierarchy.roots) == 1 and hierarchy.roots[0] not in class_nodes:
-        del members[hierarchy.roots[0]]  # It says nothing, so is never an answer.
+    paths = AncestorPaths(hierarchy, locate(hierarchy, class_nodes))
+    names = [hierarchy.nodes[node] for node in paths.nodes]
+    members = dict(zip(names, paths.below.T.tolil().rows, strict=True))
     return {
         **answers,
         "threshold": backoff.threshold_,

@@ -18,8 +18,8 @@ def warn_if_implausible(graph: Graph, *, from_rows: bool) -> None:
     problem = (
         _wrong_way_up(graph, tops)
         or _unsplit(graph, tops)
-        or (from_rows and _stray_rows(graph, tops))
         or _case_twins(graph)
+        or (from_rows and _stray_rows(graph, tops))
     )
     if problem:
         shown = join_some((_outline(graph, top) for top in tops), len(tops))

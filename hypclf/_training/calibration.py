@@ -61,8 +61,8 @@ def first_rule(params: TextParameters, data: Data) -> DecisionRule:
         and old.thresholds is not None
         and isinstance(params.threshold, str)
     ):
-        usable = old.thresholds[old.thresholds < 1]
-        kept = np.where(known >= 0, old.thresholds[known], 1)
+        earlier = np.broadcast_to(old.thresholds, old.classes_.shape)
+        usable, kept = earlier[earlier < 1], np.where(known >= 0, earlier[known], 1)
         usual = np.median(usable) if len(usable) else 0.5
         thresholds = np.where(thresholds < 1, np.where(kept < 1, kept, usual), 1)
     return DecisionRule(data.labels, old.temperature, thresholds)

@@ -31,6 +31,7 @@ from hypclf._nn.encoder import Encoder
 from hypclf._nn.tokens import TokenTable
 from hypclf._parameters import TextParameters
 from hypclf._sklearn import num_samples
+from hypclf._warnings import warn
 
 from .batches import Examples
 from .callbacks import progress_bar
@@ -171,11 +172,14 @@ def read_data(
     train, validation = np.split(np.arange(len(targets)), [n_rows + n_unlabelled])
     if n_rows:  # As in scikit-learn, only the ratios of the weights matter.
         weights[n_rows : len(train)] = weights[:n_rows].mean()
+    none: Inputs = (
+        np.empty((0, columns.count), np.float32) if params._precomputed else []
+    )
     data = Data(
         columns=columns,
         labels=labels,
         phrases=labels.phrases(params.label_descriptions),
-        inputs=reduce(join, [part for part in parts if num_samples(part)] or [[]]),
+        inputs=reduce(join, [part for part in parts if num_samples(part)] or [none]),
         targets=targets,
         weights=weights,
         positive_weights=positives,
@@ -208,6 +212,8 @@ def _read_inputs(
             parts.append([])
             continue
         inputs, found = read(X, name)
+        if isinstance(inputs, list) and not any(map("".join, inputs)):
+            warn(f"Every text in {name} is empty. Check that it is the right column.")
         columns = columns or found
         columns.check(found, name)
         parts.append(inputs)

@@ -262,3 +262,8 @@ def test_texts_with_no_telling_word_score_lowest(classifier, texts, labels):
     strange = [" ".join(w for w in text.split() if w not in LABELS) for text in known]
     scores = classifier.score_samples([*known, *strange])
     assert roc_auc_score([1] * 100 + [0] * 100, scores) > 0.9
+
+
+def test_a_column_with_no_text_gives_a_warning(quick):
+    with pytest.warns(UserWarning, match="Every text in X is empty"):
+        quick.fit([" "] * len(Y), Y)

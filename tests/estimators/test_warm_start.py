@@ -1,5 +1,6 @@
 """New labels and new rows, given to a model that is already fitted."""
 
+import copy
 import gzip
 import json
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
+from skorch.callbacks import Callback
 from tiny_models import LABELS, make_texts
 
 import hypclf
@@ -105,3 +107,27 @@ def test_a_model_of_format_1_takes_a_new_class(tmp_path, name):
     assert clf.classes_[-1] == "zany"
     found = clf.decision_function(case["X"])[:, :-1]
     np.testing.assert_allclose(found, case["outputs"]["decision_function"], atol=1e-4)
+
+
+def test_classes_can_be_dropped_with_no_rows():
+    features, labels = blobs(5, 1)
+    clf = HypEmoClassifier(encoder="precomputed", warm_start=True).fit(features, labels)
+    expected = clf.decision_function(features)[:, :3]
+    clf.set_params(classes=clf.classes_[:3]).fit([], [])
+    np.testing.assert_allclose(clf.decision_function(features), expected, atol=1e-4)
+
+
+def test_a_warm_start_resumes_from_its_checkpoint(classifier, tmp_path):
+    class CtrlC(Callback):
+        def on_epoch_begin(self, net, **kwargs):
+            epochs.append(len(net.history))
+            if epochs == [1, 2]:
+                raise KeyboardInterrupt
+
+    classifier.set_params(warm_start=True, max_epochs=2).fit(X[OLD], y[OLD])
+    epochs, expected = [], copy.deepcopy(classifier).fit(X, y).predict_proba(X)
+    classifier.set_params(checkpoint_dir=tmp_path, skorch_callbacks=[CtrlC()])
+    with pytest.raises(KeyboardInterrupt):
+        classifier.fit(X, y)
+    np.testing.assert_array_equal(classifier.fit(X, y).predict_proba(X), expected)
+    assert epochs == [1, 2, 2]

@@ -1,6 +1,8 @@
 import pytest
 from skorch.callbacks import Callback
 
+from hypclf import HypEmoClassifier
+
 
 @pytest.mark.parametrize(
     ("shape", "expected"),
@@ -32,3 +34,20 @@ def test_only_matrices_decay_and_the_head_has_its_own_rate(classifier, texts, la
     assert found["head.linear.bias"] == (0.5, 0)
     assert found["encoder.model.encoder.layer.0.output.dense.weight"] == (1e-2, 0.2)
     assert found["encoder.model.embeddings.word_embeddings.weight"] == (1e-2, 0)
+
+
+@pytest.mark.parametrize(("n_epochs", "share"), [(2, 1), (8, 12.5 / 24)])
+def test_margins_fade_and_the_temperature_follows(
+    tiny_encoder, texts, labels, n_epochs, share
+):
+    class NoteStrength(Callback):
+        def on_batch_end(self, net, **kwargs):
+            strengths.append(net.criterion_.strength.item())
+
+    strengths = []
+    clf = HypEmoClassifier(encoder=tiny_encoder, skorch_callbacks=[NoteStrength()])
+    clf.set_params(max_epochs=n_epochs).fit(texts, labels)
+    # A step shows 8 rows of each of the four classes.
+    expected = [min(1, max(0, (150 - 8 * step) / 100)) for step in range(3 * n_epochs)]
+    assert strengths == pytest.approx(expected)
+    assert clf.temperature_ == pytest.approx(1 + share / 4, abs=0.01)
