@@ -29,7 +29,8 @@ class _PaddedModel(nn.Module):
         self.head = copy.deepcopy(model.network.head).cpu()
         self.pooling, self.normalize = encoder.pooling, encoder.normalize
         self.takes_types = encoder.takes_types
-        self.first_position = encoder.first_position if encoder.packed else None
+        explicit = encoder.takes_our_attention
+        self.first_position = encoder.first_position if explicit else None
         self.temperature = float(model.rule.temperature)
         self.multilabel = model.labels.multilabel
 

@@ -14,6 +14,7 @@ from hypclf._warnings import warn
 
 from .devices import to_device
 from .layers import ActiveRows, use_quick_layers
+from .mpnet import packed_mpnet
 from .packing import (
     TokenBatch,
     has_flash_attention,
@@ -31,6 +32,7 @@ PACKED_MODELS = frozenset(
         "DistilBertModel",
         "ElectraModel",
         "ModernBertModel",
+        "MPNetModel",
         "RobertaModel",
         "XLMRobertaModel",
     }
@@ -67,10 +69,11 @@ class Encoder(nn.Module):
         self.pad_id = getattr(model.config, "pad_token_id", None) or 0
         self.first_position = _first_position(model)
         self.packed = _can_pack(model)
-        if self.packed:
+        self.takes_our_attention = self.packed and type(model).__name__ != "MPNetModel"
+        if self.takes_our_attention:
             AttentionInterface.register(_PACKED_ATTENTION, packed_attention)
             model.set_attn_implementation(_PACKED_ATTENTION)
-            use_quick_layers(model)
+        use_quick_layers(model, dropout_only=not self.packed)
 
     @classmethod
     def from_pretrained(cls, name: str, *, pooling: str, max_length: int | str) -> Self:
@@ -142,23 +145,24 @@ class Encoder(nn.Module):
     @contextmanager
     def training_on(self, tokens: Tensor) -> Iterator[None]:
         """Train the embeddings of these tokens alone, until the block ends."""
-        table = self.model.get_input_embeddings() if self.packed else None
+        name = _own_token_table(self.model)
+        table = self.model.get_submodule(name) if name else None
         if table is None or not table.weight.requires_grad:
             yield
             return
         weight = table.weight.detach()
         active = ActiveRows(weight, tokens.to(weight.device).long().unique())
-        self.model.set_input_embeddings(active)
+        self.model.set_submodule(name, active)
         try:
             yield
         finally:
             active.write_back()
-            self.model.set_input_embeddings(table)
+            self.model.set_submodule(name, table)
 
     def uses_flash_attention(self, device: torch.device, dtype: torch.dtype) -> bool:
         """Say whether the forward pass depends on the batch's shapes alone."""
         config = self.model.config
-        return self.packed and has_flash_attention(
+        return self.takes_our_attention and has_flash_attention(
             device, dtype, config.hidden_size // config.num_attention_heads
         )
 
@@ -208,6 +212,8 @@ class Encoder(nn.Module):
         if not self.uses_flash_attention(batch.ids.device, dtype):
             padding = _PADDING_IN_CPU_ATTENTION if batch.ids.is_cpu else _PADDING_ON_GPU
             blocks = split_into_blocks(batch, padding)
+            if not self.takes_our_attention:
+                return packed_mpnet(self.model, batch, blocks)
         output = self.model(
             **self._inputs(batch.ids[None], batch.types[None]),
             position_ids=batch.positions[None] + self.first_position,
@@ -238,6 +244,19 @@ def _can_pack(model: Any) -> bool:
         and type(model).__module__.startswith("transformers.")
         and not getattr(model.config, "is_decoder", False)
     )
+
+
+def _own_token_table(model: Any) -> str | None:
+    """Name the table of token embeddings, if it is plain and no other layer has it."""
+    try:
+        table = model.get_input_embeddings()
+    except NotImplementedError:
+        return None
+    if type(table) is not nn.Embedding:
+        return None
+    named = model.named_parameters(remove_duplicate=False)
+    names = [name.removesuffix(".weight") for name, x in named if x is table.weight]
+    return names[0] if len(names) == 1 else None
 
 
 def _first_position(model: Any) -> int:

@@ -49,9 +49,11 @@ def prefers_onednn() -> bool:
     )
 
 
-def use_quick_layers(model: nn.Module) -> None:
+def use_quick_layers(model: nn.Module, *, dropout_only: bool = False) -> None:
     """Change the model's dropout and linear layers into the ones above, in place."""
-    quick: dict[type, type] = {nn.Dropout: Dropout, nn.Linear: Linear}
+    quick: dict[type, type] = {nn.Dropout: Dropout}
+    if not dropout_only:
+        quick[nn.Linear] = Linear
     for layer in model.modules():
         layer.__class__ = quick.get(type(layer), type(layer))
 

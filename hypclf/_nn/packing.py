@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn.attention.varlen import varlen_attn
+from torch.nn.functional import scaled_dot_product_attention
 
 # FlashAttention's limits on the width of a head.
 _FLASH_MULTIPLE, _FLASH_MAX_WIDTH = 8, 256
@@ -133,22 +134,47 @@ def packed_attention(
             q, k, v, offsets, offsets, bound, bound, scale=scaling, window_size=window
         )
     else:
-        parts = [_attend(q, k, v, block, scaling, reach) for block in packed_blocks]
-        output = parts[0] if len(parts) == 1 else torch.cat(parts)
+        output = attend_in_blocks(q, k, v, packed_blocks, scaling, reach=reach)
     return output.unsqueeze(0), None
 
 
+def attend_in_blocks(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    blocks: list[Block],
+    scale: float,
+    *,
+    reach: int | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """Attend within each text. Inputs and output are (n_tokens, n_heads, width).
+
+    A token sees those up to ``reach`` away. ``bias``, (1, n_heads, length, length) for
+    the longest text, is added to the scores.
+    """
+    parts = [_attend(q, k, v, block, scale, reach, bias) for block in blocks]
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
 def _attend(
-    q: Tensor, k: Tensor, v: Tensor, block: Block, scale: float, reach: int | None
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    block: Block,
+    scale: float,
+    reach: int | None,
+    bias: Tensor | None,
 ) -> Tensor:
     n_rows, width = block.tokens.shape
+    bias = None if bias is None else bias[..., :width, :width]
     if block.span and not q.requires_grad and (reach is None or width <= reach):
         # With no padding there is nothing to gather or to mask.
         q, k, v = (
             x[block.span].unflatten(0, (n_rows, width)).transpose(1, 2)
             for x in (q, k, v)
         )
-        output = torch.nn.functional.scaled_dot_product_attention(q, k, v, scale=scale)
+        output = scaled_dot_product_attention(q, k, v, bias, scale=scale)
         return output.transpose(1, 2).flatten(0, 1)
     q, k, v = (  # (n_rows, n_heads, width, head width)
         x.index_select(0, block.tokens.flatten())
@@ -162,12 +188,10 @@ def _attend(
         near = (position[:, None] - position).abs() <= reach
         # Padding may look anywhere: a row that saw nothing would be NaN.
         visible = visible & (near | ~block.mask[:, None, :, None])
+    added = torch.where(visible, q.new_zeros(()) if bias is None else bias, -torch.inf)
 
     if q.is_cpu and q.requires_grad and width <= _SHORT_TEXT:
-        scores = (q @ k.mT * scale).masked_fill(~visible, -torch.inf)
-        output = scores.softmax(dim=-1) @ v
+        output = added.add(q @ k.mT, alpha=scale).softmax(dim=-1) @ v
     else:
-        output = torch.nn.functional.scaled_dot_product_attention(
-            q, k, v, attn_mask=visible, scale=scale
-        )
+        output = scaled_dot_product_attention(q, k, v, added, scale=scale)
     return output.transpose(1, 2).flatten(0, 1).index_select(0, block.cells)

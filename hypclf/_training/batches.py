@@ -16,6 +16,8 @@ from hypclf._nn.losses import FORMS, Form
 from hypclf._nn.packing import TokenBatch
 from hypclf._nn.tokens import TokenTable
 
+_BATCHES_SORTED_TOGETHER = 32
+
 
 class MicroBatch(NamedTuple):
     """As much of a batch as goes through the network at once, on the device."""
@@ -97,19 +99,26 @@ class OrderedBatches:
 class ShuffledBatches:
     """Random batches that depend only on the seed and the step, so a fit can resume.
 
-    Each iteration runs from ``step`` to the end of its epoch.
+    Each iteration runs from ``step`` to the end of its epoch. With ``by_length``, a
+    batch has texts of like length, for an encoder that pays for padding.
     """
 
     examples: Examples
     batch_size: int
     seed: int
     step: int
+    by_length: bool = False
 
     def __iter__(self) -> Iterator[Batch]:
         inputs, n_rows = self.examples.inputs, len(self.examples)
-        starts = range(0, n_rows, self.batch_size)
+        starts = np.arange(0, n_rows, self.batch_size)
         epoch, n_done = divmod(self.step, len(starts))
-        order = np.random.default_rng([self.seed, epoch]).permutation(n_rows)
+        rng = np.random.default_rng([self.seed, epoch])
+        order = rng.permutation(n_rows)
+        if self.by_length and isinstance(inputs, TokenTable):
+            pools = np.arange(n_rows) // (_BATCHES_SORTED_TOGETHER * self.batch_size)
+            order = order[np.lexsort((inputs.lengths[order], pools))]
+            rng.shuffle(starts)
         for start in starts[n_done:]:
             rows = order[start : start + self.batch_size]
             if isinstance(inputs, TokenTable):

@@ -62,6 +62,9 @@ class Net(ClassifierMixin, NeuralNet):
             batch_size=int(plan.params.batch_size),
             iterator_train=ShuffledBatches,
             iterator_train__seed=plan.seed,
+            iterator_train__by_length=not getattr(
+                model.network.encoder, "packed", True
+            ),
             iterator_valid=OrderedBatches,
             iterator_valid__batch_size=rows_per_chunk(model.network),
             train_split=valid and predefined_split(valid),

@@ -13,6 +13,7 @@ from hypclf._inputs.targets import ClassTargets
 from hypclf._model.decision import DecisionRule
 from hypclf._model.model import Model
 from hypclf._model.prediction import Runtime
+from hypclf._nn.devices import resolve_precision
 from hypclf._nn.encoder import Encoder
 from hypclf._nn.heads import Head
 from hypclf._nn.network import Network
@@ -39,6 +40,11 @@ def start_model(
     build_method: Callable[..., tuple[Head, nn.Module, dict[str, Any]]],
 ) -> tuple[Model, nn.Module, Examples]:
     """Return the untrained model, its loss, and the rows to train on, if any."""
+    if isinstance(
+        train.inputs, TokenTable
+    ):  # A start needs no more than the steps have.
+        dtype = resolve_precision(params.precision, runtime.device)
+        runtime = replace(runtime, dtype=dtype)
     common = train, data.phrases, encoder, runtime, rng, params.verbose
     prototypes, support = Prototypes(*common), data.earlier_support
     if data.earlier is not None:

@@ -47,7 +47,11 @@ CASES = {
     "distilbert": (hypemo(loss="cross_entropy", pooling="last"), WITH_BRANCHES),
     "electra": (GroupedBertClassifier(), WITH_BRANCHES),
     "modernbert": (GroupedBertClassifier(loss="cross_entropy", head_init="random"), y),
-    "mpnet": (GroupedBertClassifier(n_trainable_layers=0), [len(label) for label in y]),
+    "mpnet": (hypemo(), y),
+    "albert": (
+        GroupedBertClassifier(n_trainable_layers=0),
+        [len(label) for label in y],
+    ),
 }
 
 
@@ -61,7 +65,7 @@ def assert_alike(served, estimator, X):
 
 
 def test_every_packed_architecture_is_exported():
-    assert len(CASES.keys() - {"mpnet"}) == len(PACKED_MODELS)
+    assert len(CASES.keys() - {"albert"}) == len(PACKED_MODELS)
 
 
 @pytest.mark.parametrize("model_type", CASES)

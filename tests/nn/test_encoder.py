@@ -11,8 +11,9 @@ from hypclf._nn.devices import to_device
 from hypclf._nn.encoder import PACKED_MODELS, Encoder
 from hypclf._nn.packing import split_into_blocks
 
-PACKED = ["bert", "roberta", "xlm-roberta", "distilbert", "electra", "modernbert"]
-PLAIN = ["mpnet", "albert", "deberta-v2"]
+FLASH = ["bert", "roberta", "xlm-roberta", "distilbert", "electra", "modernbert"]
+PACKED = [*FLASH, "mpnet"]
+PLAIN = ["albert", "deberta-v2"]
 # The long ones pass ModernBERT's window, and need blocks of their own.
 TEXTS = [
     "so very glad today " * 30,
@@ -81,6 +82,15 @@ def test_every_packed_model_is_compared_with_transformers():
     assert names == PACKED_MODELS
 
 
+def test_mpnet_skips_the_position_of_a_written_pad(tmp_path):
+    folder = save_tiny_encoder(tmp_path, "mpnet")
+    encoder = load(folder)
+    batch, texts = batch_of(encoder, ["so [PAD] glad [PAD] now", "i am [PAD] sad", "a"])
+    _, expected = one_text_at_a_time(folder, texts, "mean")
+    assert (batch.ids == encoder.pad_id).sum() == 3
+    torch.testing.assert_close(encoder(batch), expected, atol=1e-5, rtol=1e-4)
+
+
 def test_a_causal_bert_takes_the_plain_path(tmp_path):
     folder = save_tiny_encoder(tmp_path, "bert", is_decoder=True)
     encoder = load(folder)
@@ -89,7 +99,7 @@ def test_a_causal_bert_takes_the_plain_path(tmp_path):
     torch.testing.assert_close(encoder(batch), expected, atol=1e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("model_type", ["bert", "modernbert", "mpnet"])
+@pytest.mark.parametrize("model_type", ["bert", "modernbert", "mpnet", "albert"])
 def test_bfloat16_is_near_float32(tmp_path, model_type):
     encoder = load(save_tiny_encoder(tmp_path, model_type))
     batch, _ = batch_of(encoder, TEXTS)
@@ -99,11 +109,11 @@ def test_bfloat16_is_near_float32(tmp_path, model_type):
 
 @needs_gpu
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("model_type", [*PACKED, "mpnet"])
+@pytest.mark.parametrize("model_type", [*PACKED, "albert"])
 def test_gpu_matches_transformers_on_the_cpu(tmp_path, model_type, dtype):
     folder = save_tiny_encoder(tmp_path, model_type)
     encoder = load(folder).cuda()
-    batch, texts = batch_of(encoder, TEXTS, fill=encoder.packed)
+    batch, texts = batch_of(encoder, TEXTS, fill=model_type in FLASH)
     reference, expected = one_text_at_a_time(folder, texts, "mean")
 
     vectors = encoder(to_device(batch, torch.device("cuda")), dtype)
@@ -116,7 +126,7 @@ def test_gpu_matches_transformers_on_the_cpu(tmp_path, model_type, dtype):
     assert (ours - theirs).norm() < tolerance * theirs.norm()
 
 
-@pytest.mark.parametrize("model_type", PACKED)
+@pytest.mark.parametrize("model_type", FLASH)
 def test_the_flash_path_reads_no_value_from_a_tensor(tmp_path, monkeypatch, model_type):
     """A CUDA graph needs that, and tensors on the meta device have no values."""
     monkeypatch.setattr(Encoder, "uses_flash_attention", lambda *_: True)
@@ -179,7 +189,9 @@ def test_truncated_texts_are_marked(tiny_encoder, monkeypatch, n_threads):
     assert table.lengths.tolist() == [6, 6, 3, 6, 5]
 
 
-def test_training_the_active_rows_equals_training_the_table(tiny_encoder):
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("model_type", ["bert", "mpnet", *PLAIN])
+def test_training_the_active_rows_equals_training_the_table(tmp_path, model_type):
     def train(encoder):
         trained = [p for p in encoder.parameters() if p.requires_grad]
         optimizer = torch.optim.Adam(trained, lr=0.01, eps=1e-4)
@@ -188,11 +200,13 @@ def test_training_the_active_rows_equals_training_the_table(tiny_encoder):
             encoder(batch)[:, 0].sum().backward()
             optimizer.step()
 
-    whole, active = load(tiny_encoder), load(tiny_encoder)
+    folder = save_tiny_encoder(tmp_path, model_type)
+    whole, active = load(folder), load(folder)
     batch, _ = batch_of(whole, ["i am glad", "so sad"])
     unseen, _ = batch_of(whole, ["unused glad"])
     train(whole)
     with active.training_on(batch.ids):
+        assert len(active.model.get_input_embeddings().weight) == 7
         train(active)
         torch.testing.assert_close(active(unseen), whole(unseen))
         torch.testing.assert_close(active.state_dict(), whole.state_dict())
