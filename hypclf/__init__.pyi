@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import inspection as inspection
 from . import metrics as metrics
 from . import plot as plot
 from . import serving as serving

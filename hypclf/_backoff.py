@@ -1,7 +1,6 @@
 """A classifier that answers with a more general label when it is unsure."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self
@@ -13,11 +12,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clo
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import (
     Tags,
-    check_array,
     check_random_state,
-    gen_batches,
     get_tags,
-    indexable,
 )
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -26,8 +22,8 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import check_is_fitted
 
+from hypclf._any_classifier import proba_chunks, read_labels, take, takes_partial_labels
 from hypclf._inputs.iterators import KeepsIterators
-from hypclf._inputs.label_arrays import read_cells, read_labels_with_gaps
 from hypclf._inputs.tables import show, show_some
 from hypclf._labels.ancestor_paths import AncestorPaths
 from hypclf._labels.hierarchy import LabelHierarchy
@@ -42,13 +38,10 @@ from hypclf._sklearn import (
     RealNotInt,
     check_method_params,
     fit_context,
-    num_samples,
-    safe_indexing,
 )
 
 ROUNDING_SLACK = 1e-9  # keeps a product such as 100 * 0.55 from being rounded up
 UNKNOWN = ABSTAINED - 1  # stands for a node's index, as ABSTAINED does
-CELLS_PER_CHUNK = 2**22  # of a table of rows by classes
 
 
 @dataclass(eq=False, repr=False)
@@ -163,7 +156,7 @@ class BackoffClassifier(
         BackoffClassifier
             This estimator, fitted.
         """
-        is_partial = _takes_partial_labels(self.estimator)
+        is_partial = takes_partial_labels(self.estimator)
         y, gaps = _read_labels(X, y, is_partial)
         hierarchy = None if self.hierarchy is None else LabelHierarchy(self.hierarchy)
         if get_config()["enable_metadata_routing"]:
@@ -179,12 +172,12 @@ class BackoffClassifier(
                 )  # refuse unknown labels before training
             whole = {k: v for k, v in fit_params.items() if k.endswith("X_unlabeled")}
             fit_params = check_method_params(X, fit_params, train) | whole
-            estimator.fit(_take(X, train), y[train], **fit_params)
+            estimator.fit(take(X, train), y[train], **fit_params)
         if is_partial:  # A branch does not say whether an answer below it is right.
             held = held[pd.Index(y[held]).isin(estimator.classes_)]
         rank = _conformal_rank(len(held), self.coverage)
         if len(held) < len(y):
-            X, y = _take(X, held), y[held]
+            X, y = take(X, held), y[held]
         hierarchy = find_hierarchy(unwrap(estimator)[1], hierarchy)
         self._check_special_labels(hierarchy)
 
@@ -280,7 +273,7 @@ class BackoffClassifier(
             See :func:`hypclf.metrics.hierarchical_f1_score`.
         """
         predicted = self._predict_nodes(X)
-        y, gaps = _read_labels(X, y, _takes_partial_labels(self.estimator))
+        y, gaps = _read_labels(X, y, takes_partial_labels(self.estimator))
         true, predicted = (
             np.full(len(y), ABSTAINED),
             np.where(gaps | (predicted == UNKNOWN), ABSTAINED, predicted),
@@ -357,33 +350,15 @@ class BackoffClassifier(
         super()._restore_fitted(fields)
 
 
-def _takes_partial_labels(estimator: Any) -> bool:
-    """Tell whether the estimator is or holds one of ours with ``classes`` given."""
-    inner = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
-    parts = [inner, *inner.get_params().values()]
-    return any(getattr(part, "_classes_are_given", False) is True for part in parts)
-
-
 def _read_labels(X: Any, y: Any, is_partial: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return a label for each row, and which rows have none."""
-    if is_partial:
-        values, gaps = read_labels_with_gaps(y, num_samples(X), "y")
-        if not gaps.any():
-            return values, gaps
-        labels = np.full(len(gaps), None if values.dtype == object else np.nan)
-        labels[~gaps] = values
-        return labels, gaps
-    labels, _ = read_cells(y, num_samples(X), "y")
+    labels, gaps = read_labels(X, y, is_partial)
     if labels.ndim != 1:
         raise ValueError(
             f"Backing off needs one class a row, but y has shape {labels.shape}. Pass "
             "a single-label y."
         )
-    return labels, np.zeros(len(labels), dtype=bool)
-
-
-def _take(X: Any, rows: np.ndarray) -> Any:
-    return safe_indexing(indexable(X)[0], rows)
+    return labels, gaps
 
 
 def _conformal_rank(n_rows: int, coverage: float) -> int:
@@ -409,20 +384,11 @@ def _reject_threshold(scores: np.ndarray, fraction: float) -> float:
     return float(np.sort(scores)[min(rank, len(scores)) - 1])
 
 
-def _proba_chunks(estimator: Any, X: Any) -> Iterator[tuple[slice, np.ndarray]]:
-    """Yield runs of rows and their probabilities, which may be changed."""
-    rows = np.arange(num_samples(X))
-    size = 1 + CELLS_PER_CHUNK // len(estimator.classes_)
-    for part in gen_batches(len(rows), size) if len(rows) > size else [slice(None)]:
-        proba = estimator.predict_proba(_take(X, rows[part]) if part.stop else X)
-        yield part, check_array(proba, dtype=np.float64, copy=True)
-
-
 def _familiarity(estimator: Any, X: Any) -> np.ndarray:
     if hasattr(estimator, "score_samples"):
         return np.asarray(estimator.score_samples(X))
     return np.concatenate(
-        [proba.max(axis=1) for _, proba in _proba_chunks(estimator, X)]
+        [proba.max(axis=1) for _, proba in proba_chunks(estimator, X)]
     )
 
 
@@ -437,7 +403,7 @@ def _paths_up(
         hierarchy, _nodes_of(estimator.classes_, estimator, hierarchy)
     )
     chunks = []
-    for part, proba in _proba_chunks(estimator, X):
+    for part, proba in proba_chunks(estimator, X):
         if hidden is not None and len(rows := np.flatnonzero(hidden[part] >= 0)):
             rest = proba[rows] + np.finfo(np.float32).tiny
             rest[np.arange(len(rows)), hidden[part][rows]] = 0

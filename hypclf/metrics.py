@@ -9,7 +9,7 @@ import pandas as pd
 
 from hypclf._inputs.tables import show_some
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.lookup import locate
+from hypclf._labels.lookup import lineage_matrix, locate, reading_order
 from hypclf._labels.reconstruction import Reconstruction, reconstruction_ranks
 from hypclf._labels.scoring import overlap_scores, read_marks, read_predictions, read_y
 
@@ -17,6 +17,7 @@ __all__ = [
     "hierarchical_f1_score",
     "hierarchical_precision_score",
     "hierarchical_recall_score",
+    "hierarchical_report",
     "label_cardinality",
     "label_density",
     "mistake_severity",
@@ -147,6 +148,64 @@ def hierarchical_f1_score(
     """
     marks = read_marks(y_true, y_pred, hierarchy, label_names, abstain_label)
     return overlap_scores(*marks, sample_weight).f1
+
+
+def hierarchical_report(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    hierarchy: Any,
+    label_names: Any = None,
+    abstain_label: str | Sequence[str] | None = None,
+) -> pd.DataFrame:
+    """Score every node, as the label of all the rows at or below it.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,) or (n_samples, n_labels)
+        One label a row, which may be an inner node, or 0/1 columns named by label.
+    hierarchy : LabelHierarchy or anything that it takes
+        How the labels are related.
+    label_names : sequence or mapping, default=None
+        The name of each integer code or unnamed column.
+    abstain_label : str or sequence of str, default=None
+        The values in `y_pred` that predict no node.
+
+    Returns
+    -------
+    DataFrame
+        Each node's ``depth``, ``precision``, ``recall``, ``f1`` and ``support``, which
+        counts its true rows. A node comes before those below it, and a score with
+        nothing to count is 0.
+
+    Examples
+    --------
+    >>> tree = {"fear": ["afraid", "terrified"], "joy": ["proud"]}
+    >>> y_true, y_pred = ["afraid", "proud"], ["terrified", "proud"]
+    >>> hierarchical_report(y_true, y_pred, hierarchy=tree).query("depth == 0")
+          depth  precision  recall   f1  support
+    node
+    fear      0        1.0     1.0  1.0        1
+    joy       0        1.0     1.0  1.0        1
+    """
+    hierarchy, *marks = read_marks(
+        y_true, y_pred, hierarchy, label_names, abstain_label
+    )
+    true, predicted = (nodes @ lineage_matrix(hierarchy) for nodes in marks)
+    support, n_predicted, n_shared = (
+        nodes.sum(axis=0) for nodes in (true, predicted, true.multiply(predicted))
+    )
+    report = pd.DataFrame(
+        {
+            "depth": hierarchy._graph.depths,
+            "precision": n_shared / n_predicted.clip(min=1),
+            "recall": n_shared / support.clip(min=1),
+            "f1": 2 * n_shared / (support + n_predicted).clip(min=1),
+            "support": support,
+        },
+        index=pd.Index(hierarchy.nodes, name="node"),
+    )
+    return report.iloc[reading_order(hierarchy)]
 
 
 def mistake_severity(

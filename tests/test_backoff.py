@@ -15,7 +15,7 @@ from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 import hypclf
-from hypclf import BackoffClassifier, HypEmoClassifier, LabelHierarchy, _backoff
+from hypclf import BackoffClassifier, HypEmoClassifier, LabelHierarchy, _any_classifier
 from hypclf.metrics import hierarchical_f1_score
 
 CLASSES = ["cross", "glad", "proud", "sad"]
@@ -192,7 +192,7 @@ def test_chunks_give_the_answers_that_one_table_does(tree, monkeypatch):
     X, y = draw(300)
     whole = calibrate(tree, X, y)
     expected = whole.predict(X).tolist()
-    monkeypatch.setattr(_backoff, "CELLS_PER_CHUNK", 100)
+    monkeypatch.setattr(_any_classifier, "CELLS_PER_CHUNK", 100)
     assert calibrate(tree, X, y).threshold_ == whole.threshold_
     assert whole.predict(X).tolist() == expected
 

@@ -9,6 +9,8 @@ from scipy.sparse import csr_array, eye_array
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.node_names import as_name, describe_unknown
 
+NO_PARENT = -1
+
 
 def locate(hierarchy: LabelHierarchy, labels: Iterable[Any]) -> np.ndarray:
     """Give each label's index in ``hierarchy.nodes``, refusing unknown labels."""
@@ -42,3 +44,23 @@ def top_branches(hierarchy: LabelHierarchy) -> np.ndarray:
         if depth > branch_depth:
             branches[row] = branches[graph.parents[row][0]]
     return branches
+
+
+def first_parents(hierarchy: LabelHierarchy) -> np.ndarray:
+    """Give the index of the parent that each node is listed and drawn under."""
+    above = hierarchy._graph.parents
+    return np.array([rows[0] if rows else NO_PARENT for rows in above])
+
+
+def reading_order(hierarchy: LabelHierarchy) -> np.ndarray:
+    """List the nodes depth first. Under a node, its leaves come before the others."""
+    parents = first_parents(hierarchy)
+    is_inner = np.isin(np.arange(len(parents)), parents)
+    below: dict[int, list[int]] = {}
+    for node in is_inner.argsort(stable=True):
+        below.setdefault(parents[node], []).append(node)
+    order, stack = [], below[NO_PARENT][::-1]
+    while stack:
+        order.append(stack.pop())
+        stack += below.get(order[-1], [])[::-1]
+    return np.array(order)

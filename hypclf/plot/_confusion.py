@@ -8,16 +8,27 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from sklearn.metrics import confusion_matrix
 
+from hypclf._any_classifier import take
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.lookup import locate, top_branches
+from hypclf._labels.lookup import NO_PARENT, first_parents, locate, top_branches
+from hypclf._labels.node_names import unused_name
 from hypclf._labels.wrappers import find_hierarchy, unwrap
 from hypclf._sklearn import num_samples
 
 from ._canvas import LITERAL, for_text
-from ._lettering import LINE_HEIGHT, fitting_size, measure, shorten
+from ._lettering import (
+    LINE_HEIGHT,
+    MIN_FONT_SIZE,
+    fitting_size,
+    measure,
+    open_caption,
+    say_left_out,
+    shorten,
+)
 from ._matrix import add_colorbar, draw_matrix, fit_names, outline, write_values
+from ._part import Part, choose_part
 from ._sources import check_count, read_classes
-from ._tree import NO_PARENT, branch_colors, first_parents, sort_labels, spans
+from ._tree import branch_colors, sort_labels, spans
 
 SHARE_TICKS = (0, 0.05, 0.25, 0.5, 1)
 MAX_FAMILY_SHARE = 0.25  # of the matrix's side, for an upright name
@@ -39,6 +50,8 @@ class HierarchicalConfusionDisplay:
         The node of each row and column, with each subtree's nodes together.
     hierarchy : LabelHierarchy
         The tree. A node with several parents stands under the first.
+    caption : str, default=""
+        What to say under the picture of the part that is drawn.
 
     Attributes
     ----------
@@ -46,6 +59,8 @@ class HierarchicalConfusionDisplay:
         The axes.
     figure_ : matplotlib Figure
         Their figure.
+    caption_ : matplotlib Text
+        What was left out, if anything.
     im_ : matplotlib AxesImage
         The matrix.
     colorbar_ : matplotlib Colorbar
@@ -71,6 +86,7 @@ class HierarchicalConfusionDisplay:
     _: KW_ONLY
     display_labels: np.ndarray
     hierarchy: LabelHierarchy
+    caption: str = ""
 
     @classmethod
     def from_estimator(
@@ -81,6 +97,8 @@ class HierarchicalConfusionDisplay:
         *,
         hierarchy: Any = None,
         normalize: bool = True,
+        depth: int | None = None,
+        under: Any = None,
         ax: Axes | None = None,
     ) -> Self:
         """Draw the mistakes that a classifier makes on some texts.
@@ -98,6 +116,11 @@ class HierarchicalConfusionDisplay:
             By default, the estimator's.
         normalize : bool, default=True
             Whether to show each cell's share of its row, in place of its count.
+        depth : int, default=None
+            Draw the nodes down to this depth. A deeper label counts as its ancestor.
+        under : str, default=None
+            Draw only this node and those below it, with their rows. Predictions
+            outside it share the column "elsewhere".
         ax : matplotlib Axes, default=None
             Where to draw. By default, a new figure.
 
@@ -114,11 +137,12 @@ class HierarchicalConfusionDisplay:
                 hierarchy = _with_branch(hierarchy, model.unknown_label)
             _, model = unwrap(model.estimator_)
         true = read_classes(y, num_samples(X), "y", model)
-        check_count(len(sort_labels(hierarchy, true)))
-        predicted = read_classes(estimator.predict(X), len(true), "predict(X)", model)
-        return cls.from_predictions(
-            true, predicted, hierarchy=hierarchy, normalize=normalize, ax=ax
-        )
+        part = choose_part(hierarchy, depth, under)
+        rows = part.rows_inside(true)
+        check_count(len(set(part.locate(true[rows]))))
+        predicted = estimator.predict(take(X, rows) if len(rows) < len(true) else X)
+        predicted = read_classes(predicted, len(rows), "predict(X)", model)
+        return cls._count(true[rows], predicted, part).plot(ax, normalize=normalize)
 
     @classmethod
     def from_predictions(
@@ -128,6 +152,8 @@ class HierarchicalConfusionDisplay:
         *,
         hierarchy: Any,
         normalize: bool = True,
+        depth: int | None = None,
+        under: Any = None,
         ax: Axes | None = None,
     ) -> Self:
         """Draw the mistakes among some predictions.
@@ -140,6 +166,11 @@ class HierarchicalConfusionDisplay:
             The tree.
         normalize : bool, default=True
             Whether to show each cell's share of its row, in place of its count.
+        depth : int, default=None
+            Draw the nodes down to this depth. A deeper label counts as its ancestor.
+        under : str, default=None
+            Draw only this node and those below it, with their rows. Predictions
+            outside it share the column "elsewhere".
         ax : matplotlib Axes, default=None
             Where to draw. By default, a new figure.
 
@@ -148,14 +179,25 @@ class HierarchicalConfusionDisplay:
         HierarchicalConfusionDisplay
             The display, already drawn.
         """
-        hierarchy = LabelHierarchy(hierarchy)
+        part = choose_part(LabelHierarchy(hierarchy), depth, under)
         true = read_classes(y_true, num_samples(y_pred), "y_true")
         predicted = read_classes(y_pred, len(true), "y_pred")
+        rows = part.rows_inside(true)
+        display = cls._count(true[rows], predicted[rows], part)
+        return display.plot(ax, normalize=normalize)
+
+    @classmethod
+    def _count(cls, true: np.ndarray, predicted: np.ndarray, part: Part) -> Self:
+        hierarchy, elsewhere = part.hierarchy, unused_name("elsewhere", part.whole)
+        true, predicted = part.rename(true), part.rename(predicted, elsewhere)
+        if elsewhere in predicted:
+            hierarchy = _with_branch(hierarchy, elsewhere)
         labels = sort_labels(hierarchy, np.concatenate([true, predicted]))
         check_count(len(labels))
         counts = confusion_matrix(true, predicted, labels=labels)
-        display = cls(counts, display_labels=labels, hierarchy=hierarchy)
-        return display.plot(ax, normalize=normalize)
+        return cls(
+            counts, display_labels=labels, hierarchy=hierarchy, caption=part.caption
+        )
 
     def plot(self, ax: Axes | None = None, *, normalize: bool = True) -> Self:
         """Draw the matrix.
@@ -193,6 +235,7 @@ class HierarchicalConfusionDisplay:
         )
         self.ax_, self.figure_ = ax, ax.figure
         ax.set(xlabel="Predicted label", ylabel="True label")
+        self.caption_ = open_caption(ax)
         self.colorbar_ = add_colorbar(
             ax, self.im_, "Share of the true label" if normalize else "Texts"
         )
@@ -209,6 +252,9 @@ class HierarchicalConfusionDisplay:
         self._name_families(nodes, colors, fit_names(ax))
         pitch = fit_names(ax)
         self.text_ = write_values(ax, self.im_, ".2f" if normalize else ".0f", pitch)
+        is_named = fitting_size(pitch) >= MIN_FONT_SIZE
+        ax.tick_params(labelleft=is_named, labelbottom=is_named)
+        say_left_out(self.caption_, self.caption, is_named * len(nodes), len(nodes))
         return self
 
     def _name_families(
@@ -230,6 +276,8 @@ class HierarchicalConfusionDisplay:
         level_size = fitting_size(LINE_HEIGHT * level_size)
         tallest = MAX_FAMILY_SHARE * pitch * len(nodes) / widths.max()
         upright_size = min(fitting_size(0.85 * room.min()), tallest)
+        if max(level_size, upright_size) < MIN_FONT_SIZE:
+            return
         is_level = level_size >= 0.65 * upright_size
         top = self.ax_.secondary_xaxis("top")
         top.spines[:].set_visible(False)

@@ -10,14 +10,22 @@ from matplotlib.patches import Circle
 from sklearn.utils import check_array
 
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.lookup import locate
+from hypclf._labels.lookup import first_parents, locate
 from hypclf._labels.wrappers import find_hierarchy, name_labels, unwrap
 
 from ._canvas import open_axes
 from ._disk_layout import as_xy, geodesics, lay_out, midpoints, name_rim, rim_nodes
-from ._lettering import LINE_HEIGHT, fitting_size, name_inches, name_points
+from ._lettering import (
+    LINE_HEIGHT,
+    fitting_size,
+    name_inches,
+    name_points,
+    open_caption,
+    say_left_out,
+)
+from ._part import choose_part
 from ._sources import check_count, read_classes, require
-from ._tree import branch_colors, first_parents
+from ._tree import branch_colors
 
 MAX_NODES = 10_000
 
@@ -50,6 +58,8 @@ class PoincareDiskDisplay:
         The place of each text.
     text_labels : ndarray of shape (n_samples,), default=None
         The node whose branch colours each text. It goes with `text_points`.
+    caption : str, default=""
+        What to say under the picture of the part that is drawn.
 
     Attributes
     ----------
@@ -57,6 +67,8 @@ class PoincareDiskDisplay:
         The axes.
     figure_ : matplotlib Figure
         Their figure.
+    caption_ : matplotlib Text
+        What was left out, if anything.
     rim_ : matplotlib Circle
         The unit circle.
     edges_ : matplotlib LineCollection
@@ -81,6 +93,7 @@ class PoincareDiskDisplay:
     _: KW_ONLY
     text_points: np.ndarray | None = None
     text_labels: np.ndarray | None = None
+    caption: str = ""
 
     @classmethod
     def from_estimator(
@@ -90,6 +103,8 @@ class PoincareDiskDisplay:
         y: Any = None,
         *,
         hierarchy: Any = None,
+        depth: int | None = None,
+        under: Any = None,
         ax: Axes | None = None,
     ) -> Self:
         """Draw a fitted model's tree, and where it puts some texts.
@@ -106,6 +121,10 @@ class PoincareDiskDisplay:
         hierarchy : LabelHierarchy or anything that it takes, default=None
             By default, the estimator's. Where the estimator has not embedded it, a
             node's radius follows its depth.
+        depth : int, default=None
+            Draw the nodes down to this depth. A deeper label counts as its ancestor.
+        under : str, default=None
+            Draw only this node and those below it, with their texts.
         ax : matplotlib Axes, default=None
             Where to draw. By default, a new figure.
 
@@ -115,40 +134,52 @@ class PoincareDiskDisplay:
             The display, already drawn.
         """
         _, model = unwrap(estimator)
-        hierarchy = find_hierarchy(model, hierarchy)
-        check_count(len(hierarchy), MAX_NODES, "nodes")
+        part = choose_part(find_hierarchy(model, hierarchy), depth, under)
+        check_count(len(part.hierarchy), MAX_NODES, "nodes")
         embedder = getattr(model, "embedder_", model)
-        embedded = getattr(embedder, "hierarchy_", None) == hierarchy
+        # A part is drawn by depth, since its nodes may all lie near the rim.
+        embedded = getattr(embedder, "hierarchy_", None) == part.hierarchy
         embedding = getattr(embedder, "embedding_", None) if embedded else None
-        points = lay_out(hierarchy, embedding)
+        points = lay_out(part.hierarchy, embedding)
+        display = cls(part.hierarchy, as_xy(points), caption=part.caption)
         if X is None:
             if y is not None:
                 raise ValueError("y colours the texts in X, but X is None. Pass both.")
-            return cls(hierarchy, as_xy(points)).plot(ax)
+            return display.plot(ax)
 
         require(model, "predict_proba", "a classifier that gives probabilities")
         names = name_labels(model.classes_, model)
-        targets = points[locate(hierarchy, names)]
+        # A class that is not drawn pulls its texts towards the centre.
+        targets = np.append(points, 0)[part.locate(names)]
         proba = check_array(estimator.predict_proba(X), input_name="probabilities")
-        return cls(
-            hierarchy,
-            as_xy(points),
-            text_points=as_xy(midpoints(proba, targets)),
-            text_labels=(
-                names[proba.argmax(axis=1)]
-                if y is None
-                else read_classes(y, len(proba), "y", model)
-            ),
-        ).plot(ax)
+        if y is None:
+            labels = names[proba.argmax(axis=1)]
+        else:
+            labels = read_classes(y, len(proba), "y", model)
+        rows = part.rows_inside(labels)
+        display.text_points = as_xy(midpoints(proba[rows], targets))
+        display.text_labels = part.rename(labels[rows])
+        return display.plot(ax)
 
     @classmethod
-    def from_hierarchy(cls, hierarchy: Any, *, ax: Axes | None = None) -> Self:
+    def from_hierarchy(
+        cls,
+        hierarchy: Any,
+        *,
+        depth: int | None = None,
+        under: Any = None,
+        ax: Axes | None = None,
+    ) -> Self:
         """Draw a tree with no model, so that a node's radius follows its depth.
 
         Parameters
         ----------
         hierarchy : LabelHierarchy or anything that it takes
             The tree.
+        depth : int, default=None
+            Draw the nodes down to this depth. A deeper label counts as its ancestor.
+        under : str, default=None
+            Draw only this node and those below it, with their texts.
         ax : matplotlib Axes, default=None
             Where to draw. By default, a new figure.
 
@@ -157,9 +188,10 @@ class PoincareDiskDisplay:
         PoincareDiskDisplay
             The display, already drawn.
         """
-        hierarchy = LabelHierarchy(hierarchy)
-        check_count(len(hierarchy), MAX_NODES, "nodes")
-        return cls(hierarchy, as_xy(lay_out(hierarchy, None))).plot(ax)
+        part = choose_part(LabelHierarchy(hierarchy), depth, under)
+        check_count(len(part.hierarchy), MAX_NODES, "nodes")
+        points = as_xy(lay_out(part.hierarchy, None))
+        return cls(part.hierarchy, points, caption=part.caption).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw the disk, with names sized to fit the axes as they are now.
@@ -181,6 +213,7 @@ class PoincareDiskDisplay:
         self.figure_ = ax.figure
         ax.set(aspect="equal", xlim=(-1, 1), ylim=(-1, 1))
         ax.set_axis_off()
+        self.caption_ = open_caption(ax)
         size, self.names_ = name_rim(ax, self.hierarchy, self.node_points, colors)
 
         self.rim_ = ax.add_patch(Circle((0, 0), 1, fc="0.985", ec="0.6", zorder=0))
@@ -219,6 +252,7 @@ class PoincareDiskDisplay:
             avoid=np.concatenate(self.edges_.get_segments()),
             radius=1,
         )
+        say_left_out(self.caption_, self.caption, len(self.names_), len(colors))
         return self
 
     def _edges(self, colors: np.ndarray, size: float) -> LineCollection:

@@ -6,17 +6,16 @@ from matplotlib.collections import LineCollection
 from matplotlib.text import Text
 
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.lookup import top_branches
+from hypclf._labels.lookup import first_parents, reading_order, top_branches
 
 from ._canvas import FAINT, LITERAL, for_text, settle
-from ._lettering import LINE_HEIGHT, fitting_size, measure, shorten
-from ._tree import first_parents, reading_order, spans
+from ._lettering import LINE_HEIGHT, MIN_FONT_SIZE, fitting_size, measure, shorten
+from ._tree import spans
 
 OUTERMOST = 0.93
 # The room left between leaves of different parents, and again between branches.
 GAP = 0.5  # in leaves
 N_EDGE_POINTS = 40
-MIN_FONT_SIZE = 3.0
 NAME_RADIUS, LEVEL_NAME_RADIUS = 1.03, 1.07
 # This many leaves have room for level names. More are written along the radius.
 FEW_LEAVES = 8

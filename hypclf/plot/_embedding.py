@@ -8,14 +8,21 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.spatial import KDTree
 from sklearn.manifold import TSNE
-from sklearn.utils import check_array, check_scalar, indexable, resample
+from sklearn.utils import check_array, check_scalar, resample
 
+from hypclf._any_classifier import take
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.wrappers import unwrap
-from hypclf._sklearn import num_samples, safe_indexing
+from hypclf._sklearn import num_samples
 
 from ._canvas import distinct_colors, open_axes, settle
-from ._lettering import fitting_size, name_points
+from ._lettering import (
+    fitting_size,
+    name_points,
+    open_caption,
+    say_left_out,
+)
+from ._part import Part, choose_part
 from ._sources import check_count, read_classes
 from ._tree import sort_labels
 
@@ -39,6 +46,8 @@ class TextEmbeddingDisplay:
         The name of each text's class. There are at most 500 classes.
     hierarchy : LabelHierarchy, default=None
         If given, and there are more than ten classes, related ones get related hues.
+    caption : str, default=""
+        What to say under the picture of the part that is drawn.
 
     Attributes
     ----------
@@ -46,6 +55,8 @@ class TextEmbeddingDisplay:
         The axes.
     figure_ : matplotlib Figure
         Their figure.
+    caption_ : matplotlib Text
+        What was left out, if anything.
     scatter_ : matplotlib PathCollection
         The texts' dots.
     names_ : dict of str to matplotlib Text
@@ -64,6 +75,7 @@ class TextEmbeddingDisplay:
     labels: np.ndarray
     _: KW_ONLY
     hierarchy: LabelHierarchy | None = None
+    caption: str = ""
 
     @classmethod
     def from_estimator(
@@ -75,6 +87,8 @@ class TextEmbeddingDisplay:
         hierarchy: Any = None,
         max_samples: int = 3000,
         random_state: Any = 0,
+        depth: int | None = None,
+        under: Any = None,
         ax: Axes | None = None,
     ) -> Self:
         """Draw the vectors that a classifier sees for some texts.
@@ -95,6 +109,10 @@ class TextEmbeddingDisplay:
             Of more texts, this many are drawn at random, and only they are encoded.
         random_state : int, RandomState instance or None, default=0
             Seeds that draw, and t-SNE.
+        depth : int, default=None
+            Draw the nodes down to this depth. A deeper label counts as its ancestor.
+        under : str, default=None
+            Draw only this node and those below it, with their texts.
         ax : matplotlib Axes, default=None
             Where to draw. By default, a new figure.
 
@@ -107,19 +125,13 @@ class TextEmbeddingDisplay:
         labels = read_classes(y, num_samples(X), "y", model)
         if hasattr(model, "transform"):
             steps.append(model)
-        X, labels = _sample(X, labels, max_samples, random_state)
-        for step in steps:
-            X = step.transform(X)
         if hierarchy is None:
             hierarchy = getattr(model, "hierarchy_", None)
-        return cls.from_embeddings(
-            X,
-            labels,
-            hierarchy=hierarchy,
-            max_samples=max_samples,
-            random_state=random_state,
-            ax=ax,
-        )
+        part = _choose(hierarchy, depth, under)
+        X, labels = _sample(X, labels, part, max_samples, random_state)
+        for step in steps:
+            X = step.transform(X)
+        return cls._project(X, labels, part, random_state).plot(ax)
 
     @classmethod
     def from_embeddings(
@@ -130,6 +142,8 @@ class TextEmbeddingDisplay:
         hierarchy: Any = None,
         max_samples: int = 3000,
         random_state: Any = 0,
+        depth: int | None = None,
+        under: Any = None,
         ax: Axes | None = None,
     ) -> Self:
         """Draw any vectors by class.
@@ -146,6 +160,10 @@ class TextEmbeddingDisplay:
             Of more texts, this many are drawn at random.
         random_state : int, RandomState instance or None, default=0
             Seeds that draw, and t-SNE.
+        depth : int, default=None
+            Draw the nodes down to this depth. A deeper label counts as its ancestor.
+        under : str, default=None
+            Draw only this node and those below it, with their texts.
         ax : matplotlib Axes, default=None
             Where to draw. By default, a new figure.
 
@@ -155,14 +173,21 @@ class TextEmbeddingDisplay:
             The display, already drawn.
         """
         labels = read_classes(y, num_samples(embeddings), "y")
-        vectors, labels = _sample(embeddings, labels, max_samples, random_state)
+        part = _choose(hierarchy, depth, under)
+        vectors, labels = _sample(embeddings, labels, part, max_samples, random_state)
+        return cls._project(vectors, labels, part, random_state).plot(ax)
+
+    @classmethod
+    def _project(
+        cls, vectors: Any, labels: np.ndarray, part: Part | None, random_state: Any
+    ) -> Self:
         vectors = check_array(
             vectors,
             accept_sparse="csr",
             ensure_min_samples=MIN_SAMPLES,
             input_name="embeddings",
         )
-        hierarchy = None if hierarchy is None else LabelHierarchy(hierarchy)
+        hierarchy, caption = (part.hierarchy, part.caption) if part else (None, "")
         check_count(len(_list_classes(labels, hierarchy)))
         tsne = TSNE(
             perplexity=min(PERPLEXITY, (len(labels) - 1) / 3),
@@ -170,7 +195,8 @@ class TextEmbeddingDisplay:
             init="random",  # The default, PCA, does not take a sparse matrix.
             random_state=random_state,
         )
-        return cls(tsne.fit_transform(vectors), labels, hierarchy=hierarchy).plot(ax)
+        points = tsne.fit_transform(vectors)
+        return cls(points, labels, hierarchy=hierarchy, caption=caption)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw the texts, with names placed to fit the axes as they are now.
@@ -200,6 +226,7 @@ class TextEmbeddingDisplay:
             linewidths=0,
         )
         ax.set(xticks=[], yticks=[])
+        self.caption_ = open_caption(ax)
         ax.margins(0.07)
         ax.autoscale_view()
         ax.spines[:].set_color("0.7")
@@ -212,6 +239,7 @@ class TextEmbeddingDisplay:
             size=fitting_size(settle(ax).min() / (8 * np.sqrt(len(classes)))),
             avoid=self.points,
         )
+        say_left_out(self.caption_, self.caption, len(self.names_), len(classes))
         return self
 
 
@@ -219,19 +247,27 @@ def _list_classes(labels: np.ndarray, hierarchy: LabelHierarchy | None) -> np.nd
     return np.unique(labels) if hierarchy is None else sort_labels(hierarchy, labels)
 
 
+def _choose(hierarchy: Any, depth: int | None, under: Any) -> Part | None:
+    if hierarchy is not None:
+        return choose_part(LabelHierarchy(hierarchy), depth, under)
+    if depth is not None or under is not None:
+        raise ValueError("depth and under choose a part of a tree. Pass hierarchy=.")
+    return None
+
+
 def _sample(
-    X: Any, labels: np.ndarray, max_samples: int, random_state: Any
+    X: Any, labels: np.ndarray, part: Part | None, max_samples: int, random_state: Any
 ) -> tuple[Any, np.ndarray]:
+    """Give the rows to draw, and the drawn label of each."""
     check_scalar(max_samples, "max_samples", Integral, min_val=MIN_SAMPLES)
-    if len(labels) <= max_samples:
-        return X, labels
-    rows = resample(
-        np.arange(len(labels)),
-        n_samples=max_samples,
-        replace=False,
-        random_state=random_state,
-    )
-    return safe_indexing(indexable(X)[0], rows), labels[rows]
+    rows = part.rows_inside(labels) if part else np.arange(len(labels))
+    if len(rows) > max_samples:
+        rows = resample(
+            rows, n_samples=max_samples, replace=False, random_state=random_state
+        )
+    if len(rows) < len(labels):
+        X, labels = take(X, rows), labels[rows]
+    return X, part.rename(labels) if part else labels
 
 
 def _densest(points: np.ndarray) -> np.ndarray:

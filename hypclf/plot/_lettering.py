@@ -14,6 +14,7 @@ from ._canvas import LITERAL, POINTS_PER_INCH, for_text
 
 MAX_CHARACTERS = 40
 MAX_PLACED = 500
+MIN_FONT_SIZE = 3.0
 LINE_HEIGHT = 1.25  # in font sizes
 # Hinting can make a drawn name a little wider than its outline.
 WIDTH_SLACK = 1.08
@@ -111,6 +112,34 @@ def name_points(
             **LITERAL,
         )
     return texts
+
+
+def open_caption(ax: Axes) -> Text:
+    """Keep two lines free under the axes, before names are fitted to what is left."""
+    return ax.annotate(
+        "X\nX",
+        (0.5, 0),
+        (0, -3),
+        xycoords=("axes fraction", ax.xaxis.label if ax.get_xlabel() else ax),
+        textcoords="offset points",
+        ha="center",
+        va="top",
+        size="x-small",
+        color="0.35",
+        annotation_clip=False,
+        **LITERAL,
+    )
+
+
+def say_left_out(caption: Text, part: str, n_named: int, n_names: int) -> None:
+    """Write which part of the hierarchy is drawn, and how many names are missing."""
+    lines = [part] if part else []
+    if n_named < n_names:
+        lines.append(
+            f"No room for {n_names - n_named:,} of {n_names:,} names. "
+            "depth= and under= draw fewer."
+        )
+    caption.set(text="\n".join(lines), visible=bool(lines))
 
 
 def _count_near(points: np.ndarray, spots: np.ndarray, half: np.ndarray) -> np.ndarray:

@@ -3,31 +3,15 @@
 import numpy as np
 
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.lookup import locate, top_branches
+from hypclf._labels.lookup import (
+    NO_PARENT,
+    first_parents,
+    locate,
+    reading_order,
+    top_branches,
+)
 
 from ._canvas import INK, distinct_colors
-
-NO_PARENT = -1
-
-
-def first_parents(hierarchy: LabelHierarchy) -> np.ndarray:
-    """Give the index of the parent that each node is drawn under."""
-    above = hierarchy._graph.parents
-    return np.array([rows[0] if rows else NO_PARENT for rows in above])
-
-
-def reading_order(hierarchy: LabelHierarchy) -> np.ndarray:
-    """List the nodes depth first. Under a node, its leaves come before the others."""
-    parents = first_parents(hierarchy)
-    is_inner = np.isin(np.arange(len(parents)), parents)
-    below: dict[int, list[int]] = {}
-    for node in is_inner.argsort(stable=True):
-        below.setdefault(parents[node], []).append(node)
-    order, stack = [], below[NO_PARENT][::-1]
-    while stack:
-        order.append(stack.pop())
-        stack += below.get(order[-1], [])[::-1]
-    return np.array(order)
 
 
 def sort_labels(hierarchy: LabelHierarchy, names: np.ndarray) -> np.ndarray:

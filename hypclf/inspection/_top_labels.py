@@ -1,0 +1,126 @@
+"""The likeliest labels of each text."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csc_array
+
+from hypclf._any_classifier import column_labels, decide, proba_chunks, take
+from hypclf._labels.hierarchy import LabelHierarchy
+from hypclf._labels.lookup import lineage_matrix, locate
+from hypclf._labels.wrappers import find_hierarchy, unwrap
+from hypclf._sklearn import HasMethods, Interval, num_samples, validate_params
+
+from ._tables import index_of
+
+
+@validate_params(
+    {
+        "clf": [HasMethods("predict_proba")],
+        "k": [Interval(Integral, 1, None, closed="left"), None],
+        "depth": [Interval(Integral, 0, None, closed="left"), None],
+    },
+    prefer_skip_nested_validation=True,
+)
+def top_labels(
+    clf: Any,
+    X: Any,
+    k: int | None = 3,
+    *,
+    depth: int | None = None,
+    hierarchy: Any = None,
+) -> pd.DataFrame:
+    """List the likeliest labels of each text, with their probabilities.
+
+    Parameters
+    ----------
+    clf : estimator
+        A fitted classifier with ``predict_proba``, a Pipeline or a search.
+    X : array-like of shape (n_samples, ...)
+        The texts, as ``predict_proba`` takes them.
+    k : int or None, default=3
+        How many labels to list, at most. None lists those that are predicted: one for
+        a single-label classifier, and any number for a multi-label one.
+    depth : int, default=None
+        List the nodes of this :meth:`~hypclf.LabelHierarchy.depth` in place of the
+        classes below them. A node's probability is the sum of its classes', or for
+        multi-label data the largest. A class above that depth stands for itself.
+    hierarchy : LabelHierarchy or anything that it takes, default=None
+        For `depth`. By default, the classifier's.
+
+    Returns
+    -------
+    DataFrame
+        The columns ``label_1``, ``proba_1``, ``label_2`` and so on, with the index of
+        `X`. A row with fewer labels than the others ends in missing values.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> X, y = [[0]] * 4, ["afraid", "afraid", "terrified", "proud"]
+    >>> clf = DummyClassifier().fit(X, y)
+    >>> top_labels(clf, X[:1], k=2)
+      label_1  proba_1 label_2  proba_2
+    0  afraid      0.5   proud     0.25
+    >>> tree = {"fear": ["afraid", "terrified"], "joy": ["proud"]}
+    >>> top_labels(clf, X[:1], k=1, depth=0, hierarchy=tree)
+      label_1  proba_1
+    0    fear     0.75
+    """
+    _, model = unwrap(clf)
+    labels, members = column_labels(clf), None
+    if depth is not None:
+        labels, members = _nodes_at(depth, labels, find_hierarchy(model, hierarchy))
+    if not num_samples(X):
+        raise ValueError("X has no rows. Pass at least one text.")
+    is_multilabel = (k is None or depth is not None) and _is_multilabel(clf, X)
+
+    chunks = []
+    for part, proba in proba_chunks(clf, X):
+        chosen = decide(clf, X, part, proba) if is_multilabel and k is None else None
+        if members is not None:
+            proba = _largest(proba, members) if is_multilabel else proba @ members
+            chosen = None if chosen is None else chosen @ members
+        if chosen is None:
+            chunks.append(_tabulate(proba, labels, k or 1))
+        else:
+            width = max(chosen.sum(axis=1).max(), 1)
+            chunks.append(_tabulate(np.where(chosen, proba, np.nan), labels, width))
+    return pd.concat(chunks).set_axis(index_of(X))
+
+
+def _is_multilabel(clf: Any, X: Any) -> bool:
+    return np.ndim(clf.predict(take(X, np.arange(1)))) == 2
+
+
+def _nodes_at(
+    depth: int, labels: np.ndarray, hierarchy: LabelHierarchy
+) -> tuple[np.ndarray, csc_array]:
+    """Give the nodes that stand for the labels, and a (n_labels, n_nodes) mask."""
+    if depth > hierarchy.depth():
+        raise ValueError(
+            f"depth={depth}, but the hierarchy's nodes have the depths 0 to "
+            f"{hierarchy.depth()}. Its roots are at 0."
+        )
+    nodes, depths = locate(hierarchy, labels), np.array(hierarchy._graph.depths)
+    rows, above = lineage_matrix(hierarchy)[nodes].nonzero()
+    kept = depths[above] == np.minimum(depths[nodes], depth)[rows]
+    used, columns = np.unique(above[kept], return_inverse=True)
+    members = csc_array((np.ones(len(columns), dtype=bool), (rows[kept], columns)))
+    return np.array(hierarchy.nodes, dtype=object)[used], members
+
+
+def _largest(proba: np.ndarray, members: csc_array) -> np.ndarray:
+    return np.maximum.reduceat(proba[:, members.indices], members.indptr[:-1], axis=1)
+
+
+def _tabulate(proba: np.ndarray, labels: np.ndarray, k: int) -> pd.DataFrame:
+    """List each row's `k` highest. Ties go to the first, and NaN is left out."""
+    columns = {}
+    for rank, best in enumerate((-proba).argsort(axis=1, stable=True).T[:k], start=1):
+        values = proba[np.arange(len(proba)), best]
+        columns[f"label_{rank}"] = pd.Series(labels[best]).mask(np.isnan(values))
+        columns[f"proba_{rank}"] = pd.Series(values)
+    return pd.DataFrame(columns)
