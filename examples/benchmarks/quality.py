@@ -87,9 +87,9 @@ def run(name, seed, args):
     if task.validation and not (experiment.rows_per_class or experiment.mix):
         validation = {"X_val": task.validation.X, "y_val": task.validation.y}
 
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     clf.fit(*task.train, **validation)
-    seconds = time.perf_counter() - start
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     device = resolve_device(args.device)
     precision = resolve_precision(getattr(clf, "precision", "float32"), device)
     return {
@@ -108,6 +108,8 @@ def run(name, seed, args):
         else torch.cpu.get_capabilities()["cpu_name"],
         "precision": str(precision).removeprefix("torch."),
         "seconds": round(seconds),
+        "cpu_seconds": round(cpu_seconds),
+        "threads": torch.get_num_threads(),
         "minutes_allowed": args.minutes,
         "best_epoch": getattr(clf, "best_epoch_", None),
         "epoch_scores": [

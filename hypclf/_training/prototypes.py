@@ -32,6 +32,9 @@ _ROWS_PER_LABEL = 32
 # mean cosine with the texts is under the second number, as with names like "L17".
 _ROWS_PER_NAME, _TELLING_COSINE = 3.0, 0.2
 
+# The part of the names' mean vector that texts have too. The rest marks short phrases.
+_SHARED_WITH_TEXTS = 0.25
+
 # What a class borrows from its ancestors, beside 1 for its own direction.
 _BORROWED = 0.35
 # A starting logit is a cosine times a sharpness in this range.
@@ -179,7 +182,8 @@ class Prototypes:
         # A few rows may all be of one class, and the names then stand in for the rest.
         n_labels = self.examples.targets.memberships.shape[1]
         if rows.shape[0] < n_labels and self.phrase_vectors is not None:
-            rows = np.vstack([rows, self.phrase_vectors], dtype=np.float64)
+            stand_ins = _SHARED_WITH_TEXTS * self.phrase_vectors
+            rows = np.vstack([rows, stand_ins], dtype=np.float64)
         return np.asarray(rows.mean(axis=0)).ravel(), None
 
     @cached_property
