@@ -1,19 +1,23 @@
 """Time hypclf beside transformers, each whole call in a process of its own.
 
-    python examples/benchmarks/speed.py fit --data-dir DIR --rows 1024
+    python examples/benchmarks/speed.py fit --data-dir DIR --rows 2400
     python examples/benchmarks/speed.py predict --data-dir DIR --device cuda
 
 Loading the encoder and tokenising are timed; importing the libraries is not.
 """
 
 import argparse
+import importlib
+import json
 import multiprocessing
+import re
 import resource
 import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import joblib
@@ -36,17 +40,15 @@ BATCH_SIZE = 32
 
 
 def classifier(args, **settings):
-    """Return the model that the peers train: the first token under a random head."""
+    """Return the classifier that users get, but for its number of epochs."""
     return HypEmoClassifier(
         "goemotions",
         encoder=args.encoder,
-        pooling="cls",
-        head_init="random",
         max_epochs=1,
         batch_size=BATCH_SIZE,
-        early_stopping=False,
         device=args.device,
         verbose=0,
+        random_state=0,
     ).set_params(**settings)
 
 
@@ -54,30 +56,74 @@ def fit_hypclf(args, X, y, precision):
     classifier(args, precision=precision).fit(X, y)
 
 
-def fit_trainer(args, X, y, **settings):
-    names, codes = np.unique(y, return_inverse=True)
+def make_trainer(args, X, y, folder, **settings):
+    """Return a Trainer, and what turns texts and labels into rows for it."""
+    names = np.unique(y)
     tokenizer = AutoTokenizer.from_pretrained(args.encoder)
+
+    def rows(X, y):
+        tokens = tokenizer(list(X), truncation=True)["input_ids"]
+        pairs = zip(tokens, np.searchsorted(names, y), strict=True)
+        return [{"input_ids": ids, "label": code} for ids, code in pairs]
+
+    arguments = TrainingArguments(
+        folder,
+        per_device_train_batch_size=BATCH_SIZE,
+        use_cpu=args.device == "cpu",
+        save_strategy="no",
+        report_to=[],
+        disable_tqdm=True,
+        **{"num_train_epochs": 1} | settings,
+    )
+    transformers.set_seed(0)
     model = AutoModelForSequenceClassification.from_pretrained(
         args.encoder, num_labels=len(names)
     )
-    tokens = tokenizer(X, truncation=True)["input_ids"]
-    rows = [{"input_ids": t, "label": c} for t, c in zip(tokens, codes, strict=True)]
+    trainer = Trainer(
+        model, arguments, train_dataset=rows(X, y), processing_class=tokenizer
+    )
+    trainer.remove_callback(transformers.PrinterCallback)
+    return trainer, rows
+
+
+def fit_trainer(args, X, y, **settings):
     with tempfile.TemporaryDirectory() as folder:
-        arguments = TrainingArguments(
-            folder,
-            num_train_epochs=1,
-            per_device_train_batch_size=BATCH_SIZE,
-            use_cpu=args.device == "cpu",
-            save_strategy="no",
-            report_to=[],
-            disable_tqdm=True,
-            **settings,
-        )
-        trainer = Trainer(
-            model, arguments, train_dataset=rows, processing_class=tokenizer
-        )
-        trainer.remove_callback(transformers.PrinterCallback)
-        trainer.train()
+        make_trainer(args, X, y, folder, **settings)[0].train()
+
+
+def fastest_settings(device):
+    """Return the arguments with which Trainer is fastest on the device."""
+    dtype = resolve_precision("auto", torch.device(device))
+    return {
+        "bf16": dtype == torch.bfloat16,
+        "fp16": dtype == torch.float16,
+        "train_sampling_strategy": "group_by_length",
+        "optim": "adamw_torch_fused",
+    }
+
+
+def prepare(args):
+    """Silence the libraries, and import the parts that they load lazily."""
+    warnings.simplefilter("ignore")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    importlib.import_module("geoopt")
+    transformers.MODEL_MAPPING[
+        type(transformers.AutoConfig.from_pretrained(args.encoder))
+    ]
+
+
+def describe(args):
+    """Return what every record says of its run."""
+    on_cpu = args.device == "cpu"
+    return {
+        "encoder": args.encoder,
+        "hardware": torch.cpu.get_capabilities()["cpu_name"]
+        if on_cpu
+        else torch.cuda.get_device_name(),
+        "threads": torch.get_num_threads(),
+        "precision": str(resolve_precision("auto", torch.device(args.device))),
+    }
 
 
 def predict_hypclf(args, X, y, path, precision):
@@ -91,9 +137,7 @@ def predict_pipeline(args, X, y):
 
 def measure(job, args, X, y):
     """Return the seconds that the job takes, and its peak memory in GB."""
-    warnings.simplefilter("ignore")
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    prepare(args)
     on_gpu = torch.zeros(1, device=args.device).is_cuda
     start = time.perf_counter()
     job(args, X, y)
@@ -105,18 +149,18 @@ def measure(job, args, X, y):
 
 
 def compare(jobs, args, X, y):
-    """Print each job's speed, and return the seconds of the first."""
-    first = None
-    for name, job in jobs.items():
+    """Run the jobs in turn, print each one's record, and return the first's median."""
+    jobs = {name: job for name, job in jobs.items() if re.search(args.only, name)}
+    runs = {name: [] for name in jobs}
+    for _, name in product(range(args.repeats), jobs):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            seconds, memory = process.submit(measure, job, args, X, y).result()
-        first = first or seconds
-        print(
-            f"{name:34} {seconds:7.1f} s {len(X) / seconds:8.1f} texts/s "
-            f"{memory:5.2f} GB  {seconds / first:5.2f} times as long",
-            flush=True,
-        )
-    return first
+            runs[name].append(process.submit(measure, jobs[name], args, X, y).result())
+    for name, results in runs.items():
+        seconds, memory = np.round(results, 2).T.tolist()
+        record = {"experiment": f"speed/{args.work}/{name}", **describe(args)}
+        record |= {"rows": len(X), "seconds": seconds, "peak_gb": max(memory)}
+        print(json.dumps(record), flush=True)
+    return np.median([seconds for seconds, _ in next(iter(runs.values()))])
 
 
 def peak_flops(device, dtype):
@@ -147,21 +191,17 @@ def main():
     parser.add_argument("--encoder", default="FacebookAI/roberta-base")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rows", type=int, help="of GoEmotions; by default all")
+    parser.add_argument("--only", default="", help="a regular expression for the jobs")
+    parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     X, y = (list(column[: args.rows]) for column in goemotions(args.data_dir).train)
     fastest = resolve_precision("auto", torch.device(args.device))
     precisions = dict.fromkeys([str(fastest).removeprefix("torch."), "float32"])
 
     if args.work == "fit":
-        jobs = {f"hypclf, {p}": partial(fit_hypclf, precision=p) for p in precisions}
-        jobs["Trainer, defaults"] = fit_trainer
-        jobs[f"Trainer, best ({next(iter(precisions))})"] = partial(
-            fit_trainer,
-            bf16=fastest == torch.bfloat16,
-            fp16=fastest == torch.float16,
-            train_sampling_strategy="group_by_length",
-            optim="adamw_torch_fused",
-        )
+        jobs = {f"hypclf/{p}": partial(fit_hypclf, precision=p) for p in precisions}
+        jobs["trainer/tuned"] = partial(fit_trainer, **fastest_settings(args.device))
+        jobs["trainer/defaults"] = fit_trainer
         useful = useful_flops(args.encoder, X) / compare(jobs, args, X, y)
         peak = peak_flops(args.device, fastest)
         print(f"{useful / peak:.0%} of a product's {peak / 1e9:.0f} GFLOP/s is useful")
@@ -171,10 +211,10 @@ def main():
         path = Path(folder, "model.joblib")
         joblib.dump(classifier(args, n_trainable_layers=0).fit(X[:64], y[:64]), path)
         jobs = {
-            f"hypclf, {p}": partial(predict_hypclf, path=path, precision=p)
+            f"hypclf/{p}": partial(predict_hypclf, path=path, precision=p)
             for p in reversed(precisions)
         }
-        compare(jobs | {"pipeline, float32": predict_pipeline}, args, X, y)
+        compare(jobs | {"pipeline/float32": predict_pipeline}, args, X, y)
 
 
 if __name__ == "__main__":

@@ -132,9 +132,12 @@ def encode_tokens(
     order, outputs = tokens.longest_first(), []
     budget = _TOKENS_ON_CPU if runtime.device.type == "cpu" else _TOKENS_ON_GPU
     fill = encoder.uses_flash_attention(runtime.device, runtime.dtype)
+    multiple = encoder.token_multiple(runtime.device, runtime.dtype)
     batch_of_row = tokens.lengths[order].cumsum() // budget
     for rows in np.split(order, np.flatnonzero(np.diff(batch_of_row)) + 1):
-        batch = to_device(tokens[rows].pack(fill=fill), runtime.device)
+        batch = to_device(
+            tokens[rows].pack(fill=fill, multiple=multiple), runtime.device
+        )
         outputs.append(encoder(batch, runtime.dtype))
         advance(tokens.lengths[rows].sum() / len(tokens.ids))
     return torch.cat(outputs).cpu().numpy()[order.argsort()]

@@ -39,6 +39,7 @@ PACKED_MODELS = frozenset(
 )
 # max_length="auto" for a plain transformer, and for one that states no limit at all.
 _USUAL_MAX_LENGTH, _LONGEST_TEXT = 256, 2**20
+_CPU_TOKEN_MULTIPLE = 16
 _PACKED_ATTENTION = "hypclf_packed"
 # The padded cells that cost about as much as running one more block.
 _PADDING_IN_CPU_MODEL, _PADDING_IN_CPU_ATTENTION, _PADDING_ON_GPU = 64, 256, 4096
@@ -165,6 +166,14 @@ class Encoder(nn.Module):
         return self.takes_our_attention and has_flash_attention(
             device, dtype, config.hidden_size // config.num_attention_heads
         )
+
+    def token_multiple(self, device: torch.device, dtype: torch.dtype) -> int:
+        """Say what to round a batch's number of tokens up to.
+
+        In 16 bits, a CPU compiles and keeps a kernel for each shape of a product.
+        """
+        is_compiled = self.packed and device.type == "cpu" and dtype != torch.float32
+        return _CPU_TOKEN_MULTIPLE if is_compiled else 1
 
     def forward(self, batch: TokenBatch, dtype: torch.dtype = torch.float32) -> Tensor:
         """Return (n_texts, width) in float32, with the products done in ``dtype``."""

@@ -1,33 +1,62 @@
 """Quicker stand-ins for torch's layers, which compute the same functions."""
 
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-_INT16_VALUES = 2**16
+from .gradients import Lookup, Product
+
+# The cells of the mask that is drawn once, and the most of them that one window takes.
+_MASK_CELLS, _WINDOW_CELLS = 2**22, 2**21
 
 
 class Dropout(nn.Dropout):
-    """Dropout that gets four decisions from each random number on a CPU.
+    """Dropout that, on a CPU, takes its mask from a random place in one long mask.
 
     torch draws one number a cell on a single core, which takes a tenth of a step.
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and input.is_cpu and 0 < self.p < 1):
+        if not (self.training and input.is_cpu and 0 < self.p < 1 and input.numel()):
             return super().forward(input)
-        words = torch.empty(-(-input.numel() // 4), dtype=torch.int64)
-        draws = words.random_(-(2**63), None).view(torch.int16)[: input.numel()]
-        keep = draws.view(input.shape) >= int((self.p - 0.5) * _INT16_VALUES)
-        return torch.where(keep, input, 0).mul_(1 / (1 - self.p))
+        long, n_cells = _long_mask(self.p, input.dtype), input.numel()
+        starts = torch.randint(
+            _MASK_CELLS - _WINDOW_CELLS, [-(-n_cells // _WINDOW_CELLS)]
+        )
+        windows = [long[start : start + _WINDOW_CELLS] for start in starts.tolist()]
+        mask = windows[0] if len(windows) == 1 else torch.cat(windows)
+        return input * mask[:n_cells].view(input.shape)
+
+
+@lru_cache(maxsize=4)
+@torch.inference_mode(False)
+def _long_mask(p: float, dtype: torch.dtype) -> Tensor:
+    """Return cells that are 0 or about 1 / (1 - p), and that average 1."""
+    scale = torch.tensor(1 / (1 - p), dtype=dtype)
+    draws = torch.rand(_MASK_CELLS, generator=torch.Generator().manual_seed(0))
+    return (draws < 1 / scale.item()) * scale
 
 
 class Linear(nn.Linear):
-    """A linear layer that predicts through oneDNN where that is the faster library."""
+    """A linear layer that is quicker on a CPU.
+
+    It predicts through oneDNN where that is the faster library. While it has a
+    ``gradient`` buffer, it trains without taking new memory for each step.
+    """
+
+    gradient: Tensor | None = None
 
     def forward(self, input: Tensor) -> Tensor:
+        if self.gradient is not None and torch.is_grad_enabled():
+            if torch.is_autocast_enabled("cpu"):
+                input = input.to(torch.get_autocast_dtype("cpu"))
+            rows = input.flatten(0, -2)
+            output = Product.apply(rows, self.weight, self.bias, self.gradient)
+            return output.unflatten(0, input.shape[:-1])
         if (
             input.is_cpu
             and not torch.is_grad_enabled()
@@ -65,6 +94,7 @@ class ActiveRows(nn.Module):
     it. Leaving those rows out saves their gradients, their moments and their updates.
     """
 
+    gradient: Tensor | None = None
     slots: Tensor
     table: Tensor
 
@@ -79,7 +109,11 @@ class ActiveRows(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         slots = self.slots[ids]
-        trained = self.weight.index_select(0, slots.clamp(min=0).flatten())
+        positions = slots.clamp(min=0).flatten()
+        if self.gradient is None:
+            trained = self.weight.index_select(0, positions)
+        else:
+            trained = Lookup.apply(self.weight, positions, self.gradient)
         trained = trained.unflatten(0, ids.shape)
         return torch.where(slots[..., None] >= 0, trained, self.table[ids])
 
@@ -95,3 +129,17 @@ class ActiveRows(nn.Module):
     def _load_from_state_dict(self, state: dict, prefix: str, *unused: Any) -> None:
         self.table.copy_(state[f"{prefix}weight"])
         self.weight.detach().copy_(self.table[self.tokens])
+
+
+@contextmanager
+def kept_gradients(model: nn.Module) -> Iterator[None]:
+    """Give the trained layers on a CPU their ``gradient``, until the block ends."""
+    layers = [m for m in model.modules() if isinstance(m, Linear | ActiveRows)]
+    for layer in layers:
+        if layer.weight.is_cpu and layer.weight.requires_grad:
+            layer.gradient = torch.empty_like(layer.weight)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.gradient = None

@@ -48,11 +48,12 @@ class TokenTable:
         """Return the order in which the texts pack with the least padding."""
         return np.argsort(-self.lengths, kind="stable")
 
-    def pack(self, *, fill: bool = False) -> TokenBatch:
+    def pack(self, *, fill: bool = False, multiple: int = 1) -> TokenBatch:
         """Lay the texts end to end.
 
         With ``fill``, filler texts bring the numbers of texts and of tokens up to one
-        of a few sizes, as a GPU prepares its kernels anew for each shape.
+        of a few sizes, as a GPU prepares its kernels anew for each shape. Otherwise
+        one short filler brings the number of tokens up to a ``multiple``.
         """
         starts, lengths = self.starts, self.lengths
         n_tokens = int(lengths.sum())
@@ -61,6 +62,8 @@ class TokenTable:
             n_more = _rounded_up(n_tokens + n_fillers - 1, 128) - n_tokens
             lengths = np.append(lengths, (n_more + np.arange(n_fillers)) // n_fillers)
             starts = np.pad(starts, (0, n_fillers))
+        elif n_more := -n_tokens % multiple:
+            lengths, starts = np.append(lengths, n_more), np.append(starts, 0)
         offsets = np.concatenate([[0], lengths.cumsum()])
         owners = np.repeat(np.arange(len(lengths)), lengths)
         positions = np.arange(len(owners)) - offsets[owners]

@@ -58,13 +58,15 @@ class Examples(Dataset):
         return form(torch.from_numpy(self.targets.loss_input()))
 
     def micro_batches(
-        self, size: int, device: torch.device, *, fill: bool = False
+        self, size: int, device: torch.device, *, fill: bool = False, multiple: int = 1
     ) -> Iterator[MicroBatch]:
         """Send these rows, which are one batch, to the device ``size`` at a time."""
         for start in range(0, len(self), size):
             part = self[start : start + size] if size < len(self) else self
             if isinstance(part.inputs, TokenTable):
-                inputs: TokenBatch | Tensor = part.inputs.pack(fill=fill)
+                inputs: TokenBatch | Tensor = part.inputs.pack(
+                    fill=fill, multiple=multiple
+                )
             else:
                 inputs = dense(part.inputs)
             weights = torch.from_numpy(part.weights / len(self))
@@ -100,7 +102,8 @@ class ShuffledBatches:
     """Random batches that depend only on the seed and the step, so a fit can resume.
 
     Each iteration runs from ``step`` to the end of its epoch. With ``by_length``, a
-    batch has texts of like length, for an encoder that pays for padding.
+    batch has texts of like length, for an encoder that pays for padding. Otherwise it
+    has one text from each band of lengths, so that the same few shapes recur.
     """
 
     examples: Examples
@@ -119,6 +122,11 @@ class ShuffledBatches:
             pools = np.arange(n_rows) // (_BATCHES_SORTED_TOGETHER * self.batch_size)
             order = order[np.lexsort((inputs.lengths[order], pools))]
             rng.shuffle(starts)
+        elif isinstance(inputs, TokenTable):
+            full = order[: n_rows - n_rows % self.batch_size]
+            strata = full[inputs.lengths[full].argsort(stable=True)]
+            strata = strata.reshape(self.batch_size, -1)
+            full[:] = rng.permuted(strata, axis=1).T.ravel()
         for start in starts[n_done:]:
             rows = order[start : start + self.batch_size]
             if isinstance(inputs, TokenTable):

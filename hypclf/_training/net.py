@@ -176,7 +176,13 @@ class Net(ClassifierMixin, NeuralNet):
         self._set_training(True)
         graphs, run = self.graphs_, self._forward_backward
         size = self.plan.params.micro_batch_size or self.batch_size
-        parts = batch.examples.micro_batches(size, self.device, fill=graphs is not None)
+        encoder = self.module_.encoder
+        multiple = (
+            encoder.token_multiple(self.device, self.plan.dtype) if encoder else 1
+        )
+        parts = batch.examples.micro_batches(
+            size, self.device, fill=graphs is not None, multiple=multiple
+        )
         results = [graphs.replay(run, part) if graphs else run(part) for part in parts]
         self.scaler_.unscale_(self.optimizer_)
         losses, logits = zip(*results, strict=True)

@@ -12,6 +12,7 @@ from skorch import callbacks as stock
 from torch import nn
 
 from hypclf._model.model import Model
+from hypclf._nn.layers import kept_gradients
 from hypclf._nn.losses import MarginLoss
 from hypclf._nn.tokens import TokenTable
 from hypclf._sklearn import HAS_CALLBACKS
@@ -58,6 +59,7 @@ def train_model(
         encoder = model.network.encoder
         if encoder is not None and isinstance(train.inputs, TokenTable):
             stack.enter_context(encoder.training_on(torch.from_numpy(train.inputs.ids)))
+            stack.enter_context(kept_gradients(encoder))
         if checkpoint is not None:
             stack.enter_context(reserved(checkpoint))
             callbacks.append(Resume(checkpoint, own))

@@ -213,6 +213,32 @@ def test_training_the_active_rows_equals_training_the_table(tmp_path, model_type
     torch.testing.assert_close(active.state_dict(), whole.state_dict())
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("model_type", ["bert", "modernbert", "mpnet"])
+def test_kept_gradients_and_a_filler_change_no_gradient(tmp_path, model_type, dtype):
+    def two_micro_batches(multiple):
+        encoder.zero_grad()
+        for texts in TEXTS[:3], TEXTS[3:]:
+            batch, _ = batch_of(encoder, texts, multiple=multiple)
+            assert len(batch.ids) % multiple == 0
+            found = gradients(encoder.model, encoder(batch, dtype))
+        return torch.cat([gradient.flatten() for gradient in found.values()])
+
+    encoder = load(save_tiny_encoder(tmp_path, model_type))
+    with encoder.training_on(batch_of(encoder, TEXTS)[0].ids):
+        expected = two_micro_batches(1)
+        with layers.kept_gradients(encoder):
+            two_micro_batches(16)  # The next step must not see this one's gradients.
+            found = two_micro_batches(16)
+    tolerance = 1e-5 if dtype == torch.float32 else 2e-2
+    assert (found - expected).norm() < tolerance * expected.norm()
+
+
+def test_dropout_draws_new_masks_of_any_size():
+    first, second = (layers.Dropout(0.5)(torch.ones(2**21 + 999)) for _ in range(2))
+    assert (first == second).float().mean().item() == pytest.approx(0.5, abs=0.005)
+
+
 def test_onednn_predicts_as_the_default_library_does(tiny_encoder, monkeypatch):
     if not torch.backends.mkldnn.is_available():
         pytest.skip("this build of torch has no oneDNN")
