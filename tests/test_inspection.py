@@ -108,14 +108,12 @@ def test_swapped_labels_come_first(tree, wrap):
     }
 
 
-def test_the_score_is_the_lead_of_the_likeliest_other_class(monkeypatch):
+def test_the_score_is_the_held_out_probability_of_another_class(monkeypatch):
     monkeypatch.setattr(_any_classifier, "CELLS_PER_CHUNK", 20)
     clf, cv = LogisticRegression(), KFold(4, shuffle=True, random_state=0)
     proba = cross_val_predict(clf, X, Y, cv=cv, method="predict_proba")
-    own = proba[np.arange(80), CODES]
-    proba[np.arange(80), CODES] = 0
     issues = label_issues(clf, X, Y, cv=cv).sort_index()
-    assert_allclose(issues["score"], (1 + proba.max(axis=1) - own) / 2)
+    assert_allclose(issues["score"], 1 - proba[np.arange(80), CODES])
     assert issues["distance"].isna().all()
     assert not hasattr(clf, "classes_")
 

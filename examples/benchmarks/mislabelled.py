@@ -55,7 +55,7 @@ def cleanlab_rankings(vectors, y):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[3, 4, 5])
     args = parser.parse_args()
     # BANKING77 has no hierarchy, so all its classes are siblings.
     cases = ("clinc150", "all"), ("clinc150", "siblings"), ("banking77", "all")

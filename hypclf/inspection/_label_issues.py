@@ -67,9 +67,9 @@ def label_issues(
         - ``row``: its position in `X`.
         - ``label`` and ``suggested``: what it has, and what the model predicts. For
           multi-label `y`, both are lists.
-        - ``score``: from 0 to 1. It is above 0.5 where the model finds another label
-          likelier. It is NaN, and the row comes last, where there is nothing to judge
-          by: the row has no label, or no other fold has its class.
+        - ``score``: the model's probability that the label is wrong; for multi-label
+          `y`, the highest of any label. It is NaN, and the row comes last, where there
+          is nothing to judge by: the row has no label, or no other fold has its class.
         - ``distance``: the edges between the two in the hierarchy, or NaN with none.
           For lists, the most from a label of either to the nearest of the other.
 
@@ -134,7 +134,7 @@ def _split(cv: Any, X: Any, labels: np.ndarray) -> list[tuple[np.ndarray, np.nda
 def _judge_classes(
     model: Any, X: Any, labels: np.ndarray, hierarchy: LabelHierarchy | None
 ) -> Iterator[Verdicts]:
-    """Score each row by how far the likeliest other class leads its own."""
+    """Score each row by the probability that its class is another."""
     classes = column_labels(model)
     name_of = dict(zip(innermost(model).classes_, classes, strict=True))
     codes, values = pd.factorize(labels)
@@ -142,11 +142,12 @@ def _judge_classes(
     covered = _classes_under(names, classes, hierarchy)
     for part, proba in proba_chunks(model, X):
         own = covered[codes[part]].toarray()
-        lead = np.where(own, 0, proba).max(axis=1) - (proba * own).sum(axis=1)
         yield (
             [[names[code]] if code >= 0 else [] for code in codes[part]],
             classes[proba.argmax(axis=1), None].tolist(),
-            np.where(own.any(axis=1), (1 + lead).clip(0, 2) / 2, np.nan),
+            np.where(
+                own.any(axis=1), (1 - (proba * own).sum(axis=1)).clip(min=0), np.nan
+            ),
         )
 
 
