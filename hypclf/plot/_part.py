@@ -69,7 +69,7 @@ def choose_part(whole: LabelHierarchy, depth: int | None, under: Any) -> Part:
 
     edges = [
         (whole.nodes[parent], whole.nodes[node])
-        for node in np.flatnonzero(kept)
+        for node in np.flatnonzero(kept).tolist()
         for parent in [up for up in graph.parents[node] if kept[up]] or [node]
     ]  # A node that is paired with itself is a root.
     if len(whole.roots) == kept.sum() and under is None:
