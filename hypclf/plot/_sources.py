@@ -36,5 +36,6 @@ def check_count(count: int, limit: int = MAX_LABELS, what: str = "labels") -> No
     if count > limit:
         raise ValueError(
             f"This display draws at most {limit:,} {what}; got {count:,}. Draw one "
-            "part of them at a time. Displays of a hierarchy take depth= and under=."
+            "part of them at a time: the disk, the confusion matrix and t-SNE take "
+            "depth= and under=. metrics.hierarchical_report scores any number."
         )
