@@ -257,7 +257,7 @@ def test_a_label_that_validation_lacks_is_left_out_of_the_score(
 
 
 def test_texts_with_no_telling_word_score_lowest(classifier, texts, labels):
-    classifier.fit(texts, labels)
+    classifier.set_params(max_epochs=10).fit(texts, labels)
     known, _ = make_texts(100, seed=1)
     strange = [" ".join(w for w in text.split() if w not in LABELS) for text in known]
     scores = classifier.score_samples([*known, *strange])

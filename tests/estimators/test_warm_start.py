@@ -20,9 +20,7 @@ X_NEW, Y_NEW = map(np.array, make_texts(200, seed=1))
 OLD = y != "sad"
 
 
-@pytest.mark.parametrize(
-    "params", [{}, {"n_trainable_layers": 0}, {"head_init": "random"}]
-)
+@pytest.mark.parametrize("params", [{}, {"n_trainable_layers": 0}])
 def test_rows_of_one_new_class_add_it_and_keep_the_others(classifier, tmp_path, params):
     hypclf.save(classifier.set_params(**params).fit(X[OLD], y[OLD]), tmp_path / "model")
     loaded = hypclf.load(tmp_path / "model")
@@ -46,6 +44,19 @@ def blobs(n_each, seed):
 
 
 @pytest.mark.parametrize("cls", [HypEmoClassifier, GroupedBertClassifier])
+def test_a_head_that_began_at_random_takes_a_new_class(cls):
+    (features, labels), (unseen, truth) = blobs(20, 1), blobs(100, 2)
+    clf = cls(encoder="precomputed", head_init="random", warm_start=True)
+    old = labels != "c9"
+    clf.set_params(random_state=0).fit(features[old], labels[old])
+    before = clf.decision_function(unseen)
+    clf.fit(features[~old], labels[~old])
+    np.testing.assert_allclose(clf.decision_function(unseen)[:, :-1], before, atol=1e-4)
+    assert clf.score(unseen[truth == "c9"], truth[truth == "c9"]) > 0.6
+    assert clf.score(unseen, truth) > 0.7
+
+
+@pytest.mark.parametrize("cls", [HypEmoClassifier, GroupedBertClassifier])
 @pytest.mark.parametrize("n_classes", [12, 6])
 def test_new_rows_of_known_classes_improve_them(cls, n_classes):
     clf = cls(encoder="precomputed", warm_start=True, random_state=0).fit(*blobs(2, 1))
@@ -65,7 +76,8 @@ def test_a_new_hierarchy_or_classes_drop_and_add_by_name(tiny_encoder, tree):
 
 def test_a_new_label_joins_several(classifier):
     Y = pd.DataFrame({label: y == label for label in LABELS})
-    classifier.set_params(warm_start=True, max_epochs=8).fit(X[OLD], Y[OLD].iloc[:, :3])
+    classifier.set_params(warm_start=True, n_trainable_layers=0, max_epochs=8)
+    classifier.fit(X[OLD], Y[OLD].iloc[:, :3])
     before = classifier.predict(X_NEW)
     after = classifier.fit(X[~OLD], [{"sad"}] * 30).predict(X_NEW)
     assert classifier.label_names_.tolist() == LABELS

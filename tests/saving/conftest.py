@@ -29,9 +29,12 @@ def models(demo, tiny_encoder, tmp_path_factory):
     common = {"encoder": str(encoder), "max_epochs": 1, "verbose": 0, "random_state": 0}
     hypemo = hypclf.HypEmoClassifier(demo.hierarchy, embedder=embedder, **common)
     grouped = hypclf.GroupedBertClassifier(**common)
+    with pytest.warns(UserWarning, match="mostly unknown tokens"):
+        hypemo.fit(texts, y)
+        grouped.fit(texts, Y)
     models = {
-        "hypemo": (hypemo.fit(texts, y), texts[:5]),
-        "grouped_bert": (grouped.fit(texts, Y), texts[:5]),
+        "hypemo": (hypemo, texts[:5]),
+        "grouped_bert": (grouped, texts[:5]),
         "embedder": (embedder.fit(demo.hierarchy.edges), ["sad", "fear"]),
         "grouper": (hypclf.LabelGrouper(random_state=0).fit(Y), Y[:5]),
     }

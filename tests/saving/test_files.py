@@ -35,7 +35,7 @@ def forge(estimator, path, edit):
     _files._write({**state, "document": json.dumps(document)}, path)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:.* mostly unknown tokens")
 def test_a_file_answers_the_same_and_loses_nothing(model, assert_answers_alike, path):
     hypclf.save(model, str(path))
     loaded = hypclf.load(str(path))
@@ -151,7 +151,8 @@ def test_a_file_has_the_permissions_that_open_would_give(grouper, path):
 )
 def test_a_file_of_another_kind_is_refused(path, write):
     write(path)
-    with pytest.raises(ValueError, match=r"hypclf\.save did not write it"):
+    # Once onnx is imported NumPy knows bfloat16, so that file fails at its checksum.
+    with pytest.raises(ValueError, match=r"save did not write it|match its checksum"):
         hypclf.load(path)
 
 
