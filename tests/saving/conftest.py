@@ -20,21 +20,18 @@ def grouper():
 
 
 @pytest.fixture(scope="session")
-def models(demo, tiny_encoder, tmp_path_factory):
+def models(demo, texts, tiny_encoder, tmp_path_factory):
     """Each estimator, fitted, with input for it. The encoder's folder is gone."""
     encoder = shutil.copytree(tiny_encoder, tmp_path_factory.mktemp("gone") / "encoder")
-    texts, y = demo.data[:64], demo.target[:64]
+    y = demo.target[: len(texts)]
     Y = np.equal.outer(y, demo.target_names).astype(int)
     embedder = hypclf.PoincareLabelEmbedder(3, max_iter=5, random_state=0)
     common = {"encoder": str(encoder), "max_epochs": 1, "verbose": 0, "random_state": 0}
     hypemo = hypclf.HypEmoClassifier(demo.hierarchy, embedder=embedder, **common)
     grouped = hypclf.GroupedBertClassifier(**common)
-    with pytest.warns(UserWarning, match="mostly unknown tokens"):
-        hypemo.fit(texts, y)
-        grouped.fit(texts, Y)
     models = {
-        "hypemo": (hypemo, texts[:5]),
-        "grouped_bert": (grouped, texts[:5]),
+        "hypemo": (hypemo.fit(texts, y), texts[:5]),
+        "grouped_bert": (grouped.fit(texts, Y), texts[:5]),
         "embedder": (embedder.fit(demo.hierarchy.edges), ["sad", "fear"]),
         "grouper": (hypclf.LabelGrouper(random_state=0).fit(Y), Y[:5]),
     }

@@ -35,7 +35,7 @@ def forge(estimator, path, edit):
     _files._write({**state, "document": json.dumps(document)}, path)
 
 
-@pytest.mark.filterwarnings("error", "ignore:.* mostly unknown tokens")
+@pytest.mark.filterwarnings("error")
 def test_a_file_answers_the_same_and_loses_nothing(model, assert_answers_alike, path):
     hypclf.save(model, str(path))
     loaded = hypclf.load(str(path))
