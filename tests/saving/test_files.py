@@ -44,11 +44,11 @@ def test_a_file_answers_the_same_and_loses_nothing(model, assert_answers_alike, 
     assert list(path.parent.iterdir()) == [path]
 
 
-def test_a_loaded_model_can_be_fitted_again(models, demo, tiny_encoder, path):
+def test_a_loaded_model_can_be_fitted_again(models, demo, texts, tiny_encoder, path):
     model, X = models["hypemo"]
     hypclf.save(model, path)
     loaded = hypclf.load(path).set_params(encoder=str(tiny_encoder))
-    loaded.fit(demo.data[:64], demo.target[:64])
+    loaded.fit(texts, demo.target[: len(texts)])
     np.testing.assert_allclose(loaded.predict_proba(X), model.predict_proba(X), 1e-4)
 
 
