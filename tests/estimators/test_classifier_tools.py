@@ -98,7 +98,7 @@ def test_leads_a_pipeline_with_pandas_output(classifier, texts, labels):
     pipeline = make_pipeline(classifier, LogisticRegression()).set_output(
         transform="pandas"
     )
-    X = pd.Series(texts, index=range(100, 196))
+    X = pd.DataFrame({"text": texts}, index=range(100, 196))
     assert pipeline.fit(X, labels).score(X, labels) > 0.9
     assert pipeline[0].transform(X).index.equals(X.index)
 

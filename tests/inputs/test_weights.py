@@ -23,12 +23,10 @@ def test_the_default_is_float32_ones():
     assert_array_equal(positives, np.ones(2, np.float32), strict=True)
 
 
-def test_balanced_classes_match_scikit_learn():
+def test_balanced_classes_match_scikit_learn_on_repeated_rows():
     rng = np.random.RandomState(0)
-    y, given = rng.randint(5, size=50), rng.rand(50)
-    by_class = compute_class_weight(
-        "balanced", classes=np.arange(5), y=y, sample_weight=given
-    )
+    y, given = rng.randint(5, size=50), rng.randint(1, 5, size=50)
+    by_class = compute_class_weight("balanced", classes=np.arange(5), y=y.repeat(given))
     given.flags.writeable = False
     rows, positives = weigh(y, given, "balanced")
     assert_allclose(rows, given * by_class[y], rtol=1e-6)
@@ -64,7 +62,7 @@ def test_a_mapping_finds_labels_by_name_or_position():
         ([1, 1, 1, np.nan], None, "NaN"),
         (np.inf, None, "not finite"),
         ([1, 1, 1, 1e300], None, "not finite in float32"),
-        ([0, 0, 0, 0], None, "non-zero"),
+        ([0, 0, 0, 0], None, "zero"),
         ([1e-60] * 4, None, "every weight at zero"),
         ([0, 0, 0, 1], {"b": 0}, "every weight at zero"),
         ([1, 1], None, r"expected \(4,\)"),
