@@ -19,6 +19,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
 from pathlib import Path
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -54,6 +55,12 @@ def classifier(args, **settings):
 
 def fit_hypclf(args, X, y, precision):
     classifier(args, precision=precision).fit(X, y)
+
+
+def fit_padded(args, X, y):
+    """Fit as with an encoder that has no padding-free path."""
+    with mock.patch("hypclf._nn.encoder.PACKED_MODELS", ()):
+        classifier(args).fit(X, y)
 
 
 def make_trainer(args, X, y, folder, **settings):
@@ -200,6 +207,7 @@ def main():
 
     if args.work == "fit":
         jobs = {f"hypclf/{p}": partial(fit_hypclf, precision=p) for p in precisions}
+        jobs["hypclf/padded"] = fit_padded
         jobs["trainer/tuned"] = partial(fit_trainer, **fastest_settings(args.device))
         jobs["trainer/defaults"] = fit_trainer
         useful = useful_flops(args.encoder, X) / compare(jobs, args, X, y)
