@@ -160,7 +160,12 @@ class Prototypes:
                 rows = encode_tokens(self.encoder, rows, self.runtime, bar.update)
 
         rows = rows.astype(np.float64)
-        center, radius = self._frame(rows)
+        # One common class may fill the other rows, and would then lie at the centre.
+        is_covered = np.mean(np.diff(members.indptr) > 0) >= 0.5
+        is_exact = examples.targets.is_exact
+        center, radius = self._frame(
+            rows[is_exact] if is_covered and not is_exact.all() else rows
+        )
         origin = center
         if not scipy.sparse.issparse(rows):
             rows, origin = np.subtract(rows, center, out=rows), np.zeros_like(center)

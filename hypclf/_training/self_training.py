@@ -30,6 +30,9 @@ _N_PROBES, _N_CANDIDATES, _N_NEIGHBOURS = 1000, 15_000, 10
 _AGREEMENT = (0.45, 0.75)
 # How far a prototype may then move, from its name and labelled rows to its cluster.
 _PULL = (0.25, 0.75)
+# A class's prior is its estimated size to this power. At 0, rare classes drift into the
+# clusters of common ones. At 1, classes of equal size lose a point of accuracy.
+_SIZE_POWER = 0.5
 # At full trust a class is filled up to this many rows, from its surest share.
 _ROWS_PER_CLASS, _SURE_SHARE = 24, 0.7
 # A labelled row takes the place of this many of those. From five rows a class, a
@@ -42,7 +45,7 @@ _FEW_ROWS_PER_CLASS = 8
 class Assignment:
     """Soft assignment of rows to the classes that their labels allow.
 
-    The rows' vectors are scaled to lie about 1 from ``origin``. Classes are not taken
+    The rows' vectors are scaled to lie about 1 from ``origin``. Classes are not forced
     to be of equal size, which fails badly where they are not.
     """
 
@@ -72,17 +75,23 @@ class Assignment:
     ) -> np.ndarray:
         """Move unit vectors toward the rows that they attract.
 
-        ``masses`` says how many rows each anchor is worth.
+        ``masses`` says how many rows each anchor is worth. The more labelled rows a
+        class has, the less it moves.
         """
-        pull, vectors = np.float32(np.interp(trust, [0, 1], _PULL)), anchors
+        n_exact = self.targets.memberships.sum(axis=0).astype(np.float32)
+        pull = np.float32(np.interp(trust, [0, 1], _PULL))
+        pulls = (2 * pull / (1 + n_exact.clip(min=1)))[:, None]
         weights = self.examples.weights * ~self.targets.is_exact
+        vectors, sizes = anchors, np.ones_like(n_exact)
         for _ in range(_N_ROUNDS):
-            sums = anchors * masses[:, None]
-            for rows, shares, _ in self._chunks(vectors):
+            priors = _SIZE_POWER * np.log(sizes)
+            sums, sizes = anchors * masses[:, None], 1 + n_exact
+            for rows, shares, _ in self._chunks(vectors, priors):
                 shares *= weights[rows, None]
                 sums += shares.T @ self.examples.inputs[rows]
                 sums -= np.outer(shares.sum(axis=0), self.origin)
-            vectors = normalize((1 - pull) * anchors + pull * normalize(sums))
+                sizes += shares.sum(axis=0)
+            vectors = normalize((1 - pulls) * anchors + pulls * normalize(sums))
         return vectors
 
     def choose(
@@ -115,13 +124,16 @@ class Assignment:
         chosen = np.sort(table.index[fills | surprises].to_numpy())
         return chosen, replace(self.targets, codes=codes)[chosen]
 
-    def _chunks(self, vectors: np.ndarray) -> Iterator[tuple[slice, np.ndarray, Any]]:
+    def _chunks(
+        self, vectors: np.ndarray, priors: np.ndarray | float = 0.0
+    ) -> Iterator[tuple[slice, np.ndarray, Any]]:
         """Yield rows, their shares, and their probability outside their label."""
         columns, offsets = np.ascontiguousarray(vectors.T), vectors @ self.origin
         for rows in gen_batches(
             len(self.examples), 1 + _CELLS_PER_CHUNK // len(vectors)
         ):
             logits = _SHARPNESS * (self.examples.inputs[rows] @ columns - offsets)
+            logits += priors
             possible = self.targets[rows].loss_input()
             outside = (softmax(logits, axis=1) * ~possible).sum(axis=1)
             yield rows, softmax(np.where(possible, logits, -np.inf), axis=1), outside

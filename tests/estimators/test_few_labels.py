@@ -79,6 +79,16 @@ def test_unlabelled_rows_improve_on_one_row_a_class(tree, sizes, container):
     assert more > max(alone + 0.02, 0.9)
 
 
+def test_unlabelled_rows_that_are_mostly_of_one_class_cost_nothing():
+    rng, sizes = np.random.default_rng(0), 1 / np.arange(1, 21) ** 2
+    codes = np.r_[np.arange(20).repeat(5), rng.choice(20, 4000, p=sizes / sizes.sum())]
+    features = rng.normal(size=(20, 30))[codes] + 1.5 * rng.normal(size=(4100, 30))
+    few, new = (features[:100], codes[:100]), (features[2100:], codes[2100:])
+    clf = HypEmoClassifier(encoder="precomputed", classes=list(range(20)))
+    alone = clf.set_params(random_state=0).fit(*few).score(*new)
+    assert clf.fit(*few, X_unlabeled=features[100:2100]).score(*new) > alone - 0.01
+
+
 @pytest.mark.parametrize(
     "loss", ["hierarchical", "hypemo", "euclidean", "cross_entropy"]
 )
@@ -143,6 +153,7 @@ def test_a_frozen_search_over_a_pipeline_takes_unlabelled_rows(clf, tmp_path):
 @pytest.mark.parametrize("frozen", [False, True])
 def test_a_back_off_calibrates_on_the_classes_alone(clf, frozen):
     inner = FrozenEstimator(clf.fit([], [])) if frozen else clf
+    clf.set_params(max_epochs=10)
     backoff = BackoffClassifier(inner, calibration_fraction=0.5, random_state=0)
     assert backoff.fit(X, MIXED).score(X, MIXED) > 0.4
     if frozen:
