@@ -31,7 +31,7 @@ _AGREEMENT = (0.45, 0.75)
 # How far a prototype may then move, from its name and labelled rows to its cluster.
 _PULL = (0.25, 0.75)
 # A class's prior is its estimated size to this power. At 0, rare classes drift into the
-# clusters of common ones. At 1, classes of equal size lose a point of accuracy.
+# clusters of common ones. Higher powers cost accuracy where sizes are equal.
 _SIZE_POWER = 0.5
 # At full trust a class is filled up to this many rows, from its surest share.
 _ROWS_PER_CLASS, _SURE_SHARE = 24, 0.7
