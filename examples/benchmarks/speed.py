@@ -19,12 +19,12 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
 from pathlib import Path
-from unittest import mock
 
 import joblib
 import numpy as np
 import torch
 import transformers
+from experiments import PaddedClassifier
 from tasks import goemotions
 from transformers import (
     AutoModelForSequenceClassification,
@@ -40,9 +40,9 @@ from hypclf._nn.devices import resolve_precision
 BATCH_SIZE = 32
 
 
-def classifier(args, **settings):
+def classifier(args, cls=HypEmoClassifier, **settings):
     """Return the classifier that users get, but for its number of epochs."""
-    return HypEmoClassifier(
+    return cls(
         "goemotions",
         encoder=args.encoder,
         max_epochs=1,
@@ -53,14 +53,8 @@ def classifier(args, **settings):
     ).set_params(**settings)
 
 
-def fit_hypclf(args, X, y, precision):
-    classifier(args, precision=precision).fit(X, y)
-
-
-def fit_padded(args, X, y):
-    """Fit as with an encoder that has no padding-free path."""
-    with mock.patch("hypclf._nn.encoder.PACKED_MODELS", ()):
-        classifier(args).fit(X, y)
+def fit_hypclf(args, X, y, **settings):
+    classifier(args, **settings).fit(X, y)
 
 
 def make_trainer(args, X, y, folder, **settings):
@@ -207,7 +201,7 @@ def main():
 
     if args.work == "fit":
         jobs = {f"hypclf/{p}": partial(fit_hypclf, precision=p) for p in precisions}
-        jobs["hypclf/padded"] = fit_padded
+        jobs["hypclf/padded"] = partial(fit_hypclf, cls=PaddedClassifier)
         jobs["trainer/tuned"] = partial(fit_trainer, **fastest_settings(args.device))
         jobs["trainer/defaults"] = fit_trainer
         useful = useful_flops(args.encoder, X) / compare(jobs, args, X, y)
