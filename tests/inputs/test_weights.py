@@ -62,7 +62,7 @@ def test_a_mapping_finds_labels_by_name_or_position():
         ([1, 1, 1, np.nan], None, "NaN"),
         (np.inf, None, "not finite"),
         ([1, 1, 1, 1e300], None, "not finite in float32"),
-        ([0, 0, 0, 0], None, "zero"),
+        ([0, 0, 0, 0], None, "non-zero|every weight at zero"),
         ([1e-60] * 4, None, "every weight at zero"),
         ([0, 0, 0, 1], {"b": 0}, "every weight at zero"),
         ([1, 1], None, r"expected \(4,\)"),

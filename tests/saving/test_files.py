@@ -143,15 +143,18 @@ def test_a_file_has_the_permissions_that_open_would_give(grouper, path):
         lambda path: joblib.dump(hypclf.LabelGrouper(), path),
         lambda path: path.touch(),
         lambda path: save_file({"weight": np.zeros(3)}, path),
-        lambda path: save_tensors(
-            {"weight": torch.zeros(3).bfloat16()}, path, {_files.FORMAT_KEY: "1"}
-        ),
     ],
-    ids=["joblib", "empty", "other weights", "bfloat16"],
+    ids=["joblib", "empty", "other weights"],
 )
 def test_a_file_of_another_kind_is_refused(path, write):
     write(path)
-    # Once onnx is imported NumPy knows bfloat16, so that file fails at its checksum.
+    with pytest.raises(ValueError, match=r"hypclf\.save did not write it"):
+        hypclf.load(path)
+
+
+def test_a_file_of_bfloat16_weights_is_refused(path):
+    save_tensors({"weight": torch.zeros(3).bfloat16()}, path, {_files.FORMAT_KEY: "1"})
+    # Once onnx is imported NumPy knows bfloat16, so the file fails at its checksum.
     with pytest.raises(ValueError, match=r"save did not write it|match its checksum"):
         hypclf.load(path)
 
