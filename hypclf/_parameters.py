@@ -52,6 +52,9 @@ PARAMETERS_DOC = """\
         A text's vector is the mean over its tokens, the first token's, their maximum
         or the last token's. ``"auto"`` pools and normalises as a sentence-transformers
         encoder declares, and is otherwise the mean.
+    segment_ids : bool, default=True
+        Whether an encoder that has segment embeddings, as BERT does, is told which
+        text of a pair each token is from.
     dropout : float, default=0.1
         The dropout between the encoder and the head.
     head_init : {"prototypes", "random"}, default="prototypes"
@@ -153,6 +156,7 @@ class TextParameters(KeepsIterators):
     lr_schedule: str = "linear"
     max_length: int | str = "auto"
     pooling: str = "auto"
+    segment_ids: bool = True
     dropout: float = 0.1
     head_init: str = "prototypes"
     n_trainable_layers: int | None = None
@@ -188,6 +192,7 @@ class TextParameters(KeepsIterators):
         "lr_schedule": [StrOptions({"linear", "cosine", "constant"})],
         "max_length": [_COUNT, _AUTO],
         "pooling": [StrOptions({"auto", "mean", "cls", "max", "last"})],
+        "segment_ids": ["boolean"],
         "dropout": [Interval(Real, 0, 1, closed="left")],
         "head_init": [StrOptions({"prototypes", "random"})],
         "n_trainable_layers": [Interval(Integral, 0, None, closed="left"), None],

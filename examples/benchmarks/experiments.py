@@ -75,7 +75,7 @@ class OneMarginClassifier(OtherMarginsClassifier):
         return 1 - np.eye(lineage.shape[0], dtype=np.float32)
 
 
-class SoftmaxLossClassifier(GroupedBertClassifier):
+class NotebookClassifier(GroupedBertClassifier):
     """Train as Grouped BERT's code does: softmax cross-entropy on sigmoid outputs."""
 
     def fit(self, X, y, **validation):
@@ -177,13 +177,23 @@ GROUP_VARIANTS = {
     "rate_5e-5": {"learning_rate": 5e-5},
 }
 
+# The notebook's softmax is over all the labels, and it keeps the best of its epochs.
+NOTEBOOK = {
+    "loss": "cross_entropy",
+    "max_epochs": 300,
+    "early_stopping": True,
+    "n_iter_no_change": 300,
+    "warmup_fraction": 0,
+    "lr_schedule": "constant",
+}
+
 EXPERIMENTS = {
     f"paper/{ED}": Experiment(ED, hypemo(HypEmoClassifier.from_paper)),
     "paper/goemotions": Experiment("goemotions", hypemo(HypEmoClassifier.from_paper)),
     "paper/valueeval": Experiment("valueeval", grouped_paper()),
     "paper/valueeval/tuned": Experiment("valueeval", grouped_paper(threshold="auto")),
-    "paper/valueeval/softmax": Experiment(
-        "valueeval", grouped_paper(SoftmaxLossClassifier)
+    "paper/valueeval/notebook": Experiment(
+        "valueeval", grouped_paper(NotebookClassifier, **NOTEBOOK)
     ),
     f"few/{ED}/padded": Experiment(ED, hypemo(PaddedClassifier), 10),
     f"few/{ED}/float32": Experiment(ED, hypemo(precision="float32"), 10),

@@ -6,7 +6,9 @@ The folder holds ``goemotions/`` and ``valueeval/`` (downloaded if absent),
 """
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -168,6 +170,12 @@ def naics(folder: Path) -> Task:
     return Task(*splits, LabelHierarchy.from_paths(paths), descriptions)
 
 
+def published_few_shot(task: Callable, n_rows: int, folder: Path) -> Task:
+    """Return the few rows on which the figures in print were trained."""
+    table = pd.read_csv(folder / task.__name__ / f"train_{n_rows}.csv")
+    return replace(task(folder), train=_split(table["text"], table["label"]))
+
+
 TASKS = {
     task.__name__: task
     for task in (
@@ -180,4 +188,9 @@ TASKS = {
         banking77,
         naics,
     )
+}
+TASKS |= {
+    f"{task.__name__}_{n_rows}": partial(published_few_shot, task, n_rows)
+    for task in (banking77, clinc150)
+    for n_rows in (5, 10)
 }

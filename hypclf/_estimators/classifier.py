@@ -224,6 +224,7 @@ class TextClassifier(
             encoder = Encoder.from_pretrained(
                 str(self.encoder), pooling=self.pooling, max_length=self.max_length
             )
+            encoder.takes_types &= bool(self.segment_ids)
         if self.n_trainable_layers is not None:
             encoder.train_only_top(self.n_trainable_layers)
         fingerprint = None

@@ -15,7 +15,7 @@ from hypclf._inputs.groups import read_label_groups, read_label_vectors
 from hypclf._inputs.label_space import LabelSpace, warn_of_joined_labels
 from hypclf._model.model import Model
 from hypclf._nn.heads import GroupedHead
-from hypclf._nn.losses import GroupedLoss
+from hypclf._nn.losses import GroupedLoss, SummedGroupedLoss
 from hypclf._parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
 from hypclf._sklearn import Interval, StrOptions
 
@@ -48,13 +48,14 @@ class GroupedBertClassifier(TextClassifier):
         texts.
     group_loss_weight : float, default=0.25
         The weight of the groups' loss, beside 1 for the labels'.
-    loss : {{"reweighted", "cross_entropy"}}, default="reweighted"
-        For multi-label y, ``"reweighted"`` weights a label's positive cases by the
-        square root of the odds against it, without biasing its probability.
-        ``"cross_entropy"`` is the paper's loss. For single-label y they are the same.
+    loss : {{"reweighted", "cross_entropy", "summed"}}, default="reweighted"
+        For multi-label y, ``"cross_entropy"`` is the mean over the labels.
+        ``"reweighted"`` also weights a label's positive cases by the square root of the
+        odds against it, without biasing its probability. ``"summed"``, the paper's,
+        adds up the mean of each group. For single-label y they are the same.
     skip_connection : bool, default=True
         Whether a linear layer goes straight from the encoder to the labels, beside
-        the paper's head.
+        the paper's head. With it, the shared layer also gets a ReLU.
 {PARAMETERS_DOC}
 
     Attributes
@@ -94,7 +95,7 @@ class GroupedBertClassifier(TextClassifier):
         "label_groups": "no_validation",
         "grouper": [LabelGrouper, None],
         "group_loss_weight": [Interval(Real, 0, None, closed="left")],
-        "loss": [StrOptions({"cross_entropy", "reweighted"})],
+        "loss": [StrOptions({"cross_entropy", "reweighted", "summed"})],
         "skip_connection": ["boolean"],
     }
 
@@ -115,15 +116,17 @@ class GroupedBertClassifier(TextClassifier):
         return cls(
             grouper=LabelGrouper(group_size=4, label_vectors="encoder"),
             group_loss_weight=4.0,
-            loss="cross_entropy",
+            loss="summed",
             skip_connection=False,
             encoder="google-bert/bert-base-uncased",
             n_trainable_layers=0,
             pooling="cls",
+            segment_ids=False,
             head_init="random",
             dropout=0.0,
             max_epochs=200,
             early_stopping=False,
+            batch_size=64,
             learning_rate=1e-4,
             head_learning_rate=None,
             warmup_fraction=0.2,
@@ -196,12 +199,13 @@ class GroupedBertClassifier(TextClassifier):
         boosts = torch.ones_like(weights)
         if self.loss == "reweighted" and labels.multilabel:
             boosts = torch.exp(-prototypes.prior_logits / 2).float()
-        group_weight = float(self.group_loss_weight)
+        skip = bool(self.skip_connection)
+        earlier = data.earlier and data.earlier.network.head
+        relu = earlier.shared_relu if isinstance(earlier, GroupedHead) else skip
+        loss = SummedGroupedLoss if self.loss == "summed" else GroupedLoss
         return (
-            GroupedHead(
-                groups=groups.tolist(), skip=bool(self.skip_connection), **head
-            ),
-            GroupedLoss(weights, torch.tensor(groups), group_weight, boosts),
+            GroupedHead(groups=groups.tolist(), skip=skip, shared_relu=relu, **head),
+            loss(weights, torch.tensor(groups), float(self.group_loss_weight), boosts),
             {"label_groups": members},
         )
 

@@ -29,12 +29,12 @@ class Product(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         rows, weight = ctx.saved_tensors
         of_rows, of_weight, of_bias, _ = ctx.needs_input_grad
-        if of_weight:
-            product = gradient.T @ rows
-            if weight.grad is None:
-                weight.grad = ctx.buffer.copy_(product)
-            else:
-                weight.grad.add_(product)
+        if of_weight and weight.grad is not None:
+            weight.grad.add_(gradient.T @ rows)
+        elif of_weight and rows.dtype == weight.dtype:
+            weight.grad = torch.mm(gradient.T, rows, out=ctx.buffer)
+        elif of_weight:
+            weight.grad = ctx.buffer.copy_(gradient.T @ rows)
         return (
             gradient @ weight.to(rows.dtype) if of_rows else None,
             None,

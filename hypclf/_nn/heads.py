@@ -113,13 +113,17 @@ class GroupedHead(Head):
     """Grouped BERT's head: a shared layer, one for each group, one for each label.
 
     With ``skip``, the tree only corrects a linear layer, so that no label depends on
-    what its group's narrow layer lets through.
+    what its group's narrow layer lets through. ``shared_relu`` puts a ReLU after the
+    shared layer, where the paper's code has none.
     """
 
     groups: Tensor
 
-    def __init__(self, *, groups: list[int], skip: bool, **common: Any) -> None:
-        super().__init__(**common, groups=groups, skip=skip)
+    def __init__(
+        self, *, groups: list[int], skip: bool, shared_relu: bool = True, **common: Any
+    ) -> None:
+        super().__init__(**common, groups=groups, skip=skip, shared_relu=shared_relu)
+        self.shared_relu = shared_relu
         n_labels, n_groups = len(groups), max(groups) + 1
         self.register_buffer("groups", torch.tensor(groups), persistent=False)
         self.shared = nn.Linear(common["n_features"], SHARED_UNITS)
@@ -143,7 +147,8 @@ class GroupedHead(Head):
 
     def score(self, features: Tensor) -> Outputs:
         """Add ``"group_logits"``, (n_texts, n_groups)."""
-        hidden = self.group_hidden(self.shared(features).relu()).relu()
+        shared = self.shared(features)
+        hidden = self.group_hidden(shared.relu() if self.shared_relu else shared).relu()
         by_group = hidden.unflatten(1, (-1, GROUP_UNITS)).transpose(0, 1)
         by_label = self.label_hidden(by_group.index_select(0, self.groups)).relu()
         logits = self.label_output(by_label).squeeze(2).T

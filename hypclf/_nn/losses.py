@@ -180,8 +180,26 @@ class GroupedLoss(CrossEntropy):
         self.group_weight = group_weight
 
     def forward(self, outputs: Outputs, targets: Form) -> Tensor:
-        boosted = {"logits": outputs["logits"] + self.log_boosts}
+        label_loss = self.of_labels(outputs["logits"] + self.log_boosts, targets)
         group_logits = outputs["group_logits"]
         in_group = targets.grouped(self.groups, group_logits.shape[1])
-        group_loss = in_group.cross_entropy(group_logits)
-        return super().forward(boosted, targets) + self.group_weight * group_loss
+        return label_loss + self.group_weight * in_group.cross_entropy(group_logits)
+
+    def of_labels(self, logits: Tensor, targets: Form) -> Tensor:
+        """Return what the paper calls the local loss."""
+        return targets.cross_entropy(logits, self.positive_weights)
+
+
+class SummedGroupedLoss(GroupedLoss):
+    """The paper's form, whose local loss is the sum of each group's own mean."""
+
+    def of_labels(self, logits: Tensor, targets: Form) -> Tensor:
+        """Sum over the groups. Single labels compete across them, so have one term."""
+        if not isinstance(targets, SeveralLabels):
+            return super().of_labels(logits, targets)
+        cells = F.binary_cross_entropy_with_logits(
+            logits, targets.flags, pos_weight=self.positive_weights, reduction="none"
+        )
+        ones = torch.ones_like(self.groups)
+        sizes = torch.zeros_like(ones).index_add(0, self.groups, ones)
+        return (cells / sizes[self.groups]).sum(dim=1)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,6 +98,7 @@ def test_the_papers_schedule_and_head(tiny_encoder, texts, indicator):
     assert (len(rates), np.argmax(rates) + 1, max(rates)) == (200, 40, 1e-4)
     assert rates[-1] < 1e-6
     assert clf.threshold_.tolist() == [0.5] * 5
+    assert not clf.module_.head.shared_relu
     assert {k: shape for k, shape in shapes.items() if k.endswith("weight")} == {
         "shared.weight": (512, 16),
         "group_hidden.weight": (2 * 64, 512),
@@ -103,3 +106,20 @@ def test_the_papers_schedule_and_head(tiny_encoder, texts, indicator):
         "label_hidden.weight": (5, 64, 32),
         "label_output.weight": (5, 32, 1),
     }
+
+
+@pytest.mark.parametrize("segment_ids", [False, True])
+def test_a_pair_without_segment_ids_is_read_as_one_text(
+    clf, texts, labels, segment_ids
+):
+    clf.set_params(segment_ids=segment_ids, n_trainable_layers=0)
+    pairs = pd.DataFrame({"first": texts, "second": "so glad"})
+    joined = [f"{text} [SEP] so glad" for text in texts]
+    fitted = pickle.loads(pickle.dumps(clone(clf).fit(pairs, labels)))
+    difference = fitted.transform(pairs) - clf.fit(joined, labels).transform(joined)
+    assert (np.abs(difference).max() > 1e-3) == segment_ids
+
+
+def test_a_warm_start_keeps_the_shared_layers_activation(clf, texts, indicator):
+    clf.fit(texts, indicator).set_params(warm_start=True, skip_connection=False)
+    assert clf.fit(texts, indicator).module_.head.shared_relu

@@ -14,6 +14,7 @@ from hypclf._nn.losses import (
     MarginLoss,
     OneClass,
     SeveralLabels,
+    SummedGroupedLoss,
 )
 
 ONES = torch.ones(3)
@@ -86,6 +87,14 @@ def test_the_group_loss_counts_four_times():
     assert loss(outputs, FIRST_TWO).item() == pytest.approx(several)
 
 
+def test_the_summed_loss_adds_up_the_mean_of_each_group():
+    loss = SummedGroupedLoss(ONES, torch.tensor([1, 1, 0]), group_weight=0, boosts=ONES)
+    outputs = {**OUTPUTS, "group_logits": torch.zeros(1, 2)}
+    several = (math.log(2) + math.log(3 / 2)) / 2 + math.log(6)
+    assert loss(outputs, FIRST_TWO).item() == pytest.approx(several)
+    assert loss(outputs, SECOND).item() == pytest.approx(math.log(4))
+
+
 def test_boosted_positives_leave_the_best_probability_true():
     logits = torch.tensor([[0.25]]).log().requires_grad_()  # one row in five
     loss = GroupedLoss(torch.ones(1), torch.tensor([0]), 0, boosts=torch.tensor([3.0]))
@@ -96,18 +105,19 @@ def test_boosted_positives_leave_the_best_probability_true():
     assert logits.grad.item() == pytest.approx(0, abs=1e-6)
 
 
-def test_the_grouped_head_equals_one_network_for_each_label():
+@pytest.mark.parametrize("shared_relu", [False, True])
+def test_the_grouped_head_equals_one_network_for_each_label(shared_relu):
     groups = [1, 0, 1, 2, 0]
-    head = GroupedHead(
-        groups=groups, skip=False, n_features=6, n_labels=5, dropout=0.0, scaling="none"
-    )
+    common = {"n_features": 6, "n_labels": 5, "dropout": 0.0, "scaling": "none"}
+    head = GroupedHead(groups=groups, skip=False, shared_relu=shared_relu, **common)
     x = torch.linspace(-2, 2, 18).view(3, 6)
     outputs = head(x)
 
     def apply(layers, index, inputs):
         return inputs @ layers.weight[index] + layers.bias[index]
 
-    hidden = head.group_hidden(head.shared(x).relu()).relu().split(64, dim=1)
+    shared = head.shared(x).clamp(min=0 if shared_relu else -math.inf)
+    hidden = head.group_hidden(shared).relu().split(64, dim=1)
     for label, group in enumerate(groups):
         own = apply(head.label_hidden, label, hidden[group]).relu()
         expected = apply(head.label_output, label, own)[:, 0]
