@@ -164,6 +164,8 @@ HIERARCHY_VARIANTS = {
     "no_hierarchy": {"hierarchy": None},
     "auto": {"hierarchy": "auto"},
 }
+# The encoder's rates, the head's rates and the epochs of a plain fine-tune.
+PLAIN_GRID = (3e-5, 1e-4, 3e-4), (1e-3, 1e-2, 3e-2, 1e-1), (3, 6, 12, 24)
 GROUP_VARIANTS = {
     "learned": {},
     "paper": {"label_groups": "valueeval"},
@@ -210,7 +212,7 @@ for task in (ED, "clinc150", "goemotions"):
         EXPERIMENTS[f"full/{task}/{name}"] = Experiment(task, hypemo(**settings))
         EXPERIMENTS[f"few/{task}/{name}"] = Experiment(task, hypemo(**settings), 10)
     del EXPERIMENTS[f"full/{task}/default"]
-    for rate, head_rate, n_epochs in product((1e-4, 3e-4), (1e-3, 1e-2), (6, 12, 24)):
+    for rate, head_rate, n_epochs in product(*PLAIN_GRID):
         make = hypemo(
             **PLAIN,
             head_init="random",

@@ -27,7 +27,7 @@ from .callbacks import progress_bar
 from .self_training import Assignment
 
 # The most texts of one label that are used to place it.
-_ROWS_PER_LABEL = 32
+ROWS_PER_LABEL = 32
 # A label's name counts as this many of its texts. It counts less where the names'
 # mean cosine with the texts is under the second number, as with names like "L17".
 _ROWS_PER_NAME, _TELLING_COSINE = 3.0, 0.2
@@ -68,6 +68,7 @@ class Prototypes:
     runtime: Runtime
     rng: np.random.RandomState
     verbose: int = 0
+    rows_per_label: int = ROWS_PER_LABEL
     _ancestry: tuple[Any, Any, np.ndarray | None] | None = None
 
     @property
@@ -152,7 +153,8 @@ class Prototypes:
         by_label = np.split(members.indices, members.indptr[1:-1])
         is_chosen = ~targets.is_exact[weighty]
         is_chosen[:1] = True
-        is_chosen[np.concatenate([rows[:_ROWS_PER_LABEL] for rows in by_label])] = True
+        for own in by_label:
+            is_chosen[own[: self.rows_per_label]] = True
         examples = self.examples[weighty[is_chosen]]
         rows: Any = examples.inputs
         if self.encoder is not None and isinstance(rows, TokenTable):

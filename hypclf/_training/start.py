@@ -22,11 +22,14 @@ from hypclf._parameters import TextParameters
 
 from .batches import Examples
 from .data import Data, join
-from .prototypes import Prototypes
+from .prototypes import ROWS_PER_LABEL, Prototypes
 from .warm_start import WarmPrototypes
 
 # A class with no rows trains on its name, repeated at most this often.
 _MAX_NAME_ROWS = 8
+# The start encodes at most this share of the rows that the steps will see, or else
+# this many rows of each label. Encoding a row costs a third as much as training on it.
+_SHARE_FOR_START, _FEWEST_ROWS_PER_LABEL = 0.1, 10
 
 
 def start_model(
@@ -40,13 +43,13 @@ def start_model(
     build_method: Callable[..., tuple[Head, nn.Module, dict[str, Any]]],
 ) -> tuple[Model, nn.Module, Examples]:
     """Return the untrained model, its loss, and the rows to train on, if any."""
-    if isinstance(
-        train.inputs, TokenTable
-    ):  # A start needs no more than the steps have.
+    if isinstance(train.inputs, TokenTable):
+        # The start needs no more precision than the steps have.
         dtype = resolve_precision(params.precision, runtime.device)
         runtime = replace(runtime, dtype=dtype)
     common = train, data.phrases, encoder, runtime, rng, params.verbose
-    prototypes, support = Prototypes(*common), data.earlier_support
+    prototypes = Prototypes(*common, _rows_per_label(params, data, train))
+    support = data.earlier_support
     if data.earlier is not None:
         prototypes = WarmPrototypes(
             *common,
@@ -85,6 +88,15 @@ def start_model(
             model, history=data.earlier.history, best_epoch=data.earlier.best_epoch
         )
     return replace(model, support=support + counts.astype(np.int64)), loss, train
+
+
+def _rows_per_label(params: TextParameters, data: Data, train: Examples) -> int:
+    """Keep the start of a short fit from taking much of its time."""
+    if isinstance(params.max_epochs, str) or not isinstance(train.inputs, TokenTable):
+        return ROWS_PER_LABEL
+    n_seen = params.max_epochs * len(train) / len(data.labels.classes)
+    n_rows = round(_SHARE_FOR_START * n_seen)
+    return min(max(n_rows, _FEWEST_ROWS_PER_LABEL), ROWS_PER_LABEL)
 
 
 def _for_all_classes(

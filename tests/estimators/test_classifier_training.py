@@ -19,6 +19,7 @@ from sklearn.metrics import log_loss
 from skorch.callbacks import Callback
 from tiny_models import make_texts, save_tiny_encoder
 
+from hypclf._model.prediction import encode_tokens
 from hypclf._nn.encoder import Encoder
 
 
@@ -304,3 +305,18 @@ def test_a_thread_that_unpickles_disturbs_no_fit(classifier, texts, labels):
             done.set()
     for model in *models, loading.result():
         np.testing.assert_allclose(model.predict_proba(texts), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("n_epochs", "expected"), [(1, 10), (4, 16), ("auto", 32)])
+def test_a_short_fit_starts_from_fewer_rows(
+    classifier, monkeypatch, n_epochs, expected
+):
+    sizes = []
+
+    def encode(encoder, tokens, *args):
+        sizes.append(len(tokens))
+        return encode_tokens(encoder, tokens, *args)
+
+    monkeypatch.setattr("hypclf._training.prototypes.encode_tokens", encode)
+    classifier.set_params(max_epochs=n_epochs).fit(*make_texts(4 * 40))
+    assert sizes == [4 * expected]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from transformers import AutoModel, AutoTokenizer
 
 from hypclf import GroupedBertClassifier, LabelGrouper
 
@@ -109,15 +110,19 @@ def test_the_papers_schedule_and_head(tiny_encoder, texts, indicator):
 
 
 @pytest.mark.parametrize("segment_ids", [False, True])
-def test_a_pair_without_segment_ids_is_read_as_one_text(
+def test_a_saved_model_reads_pairs_with_or_without_segment_ids(
     clf, texts, labels, segment_ids
 ):
-    clf.set_params(segment_ids=segment_ids, n_trainable_layers=0)
+    clf.set_params(segment_ids=segment_ids, n_trainable_layers=0, pooling="cls")
     pairs = pd.DataFrame({"first": texts, "second": "so glad"})
-    joined = [f"{text} [SEP] so glad" for text in texts]
-    fitted = pickle.loads(pickle.dumps(clone(clf).fit(pairs, labels)))
-    difference = fitted.transform(pairs) - clf.fit(joined, labels).transform(joined)
-    assert (np.abs(difference).max() > 1e-3) == segment_ids
+    loaded = pickle.loads(pickle.dumps(clf.fit(pairs, labels)))
+
+    tokens = AutoTokenizer.from_pretrained(clf.encoder)(
+        *pairs.iloc[0], return_token_type_ids=segment_ids, return_tensors="pt"
+    )
+    states = AutoModel.from_pretrained(clf.encoder)(**tokens).last_hidden_state
+    expected = states[:, 0].detach()
+    np.testing.assert_allclose(loaded.transform(pairs[:1]), expected, atol=1e-5)
 
 
 def test_a_warm_start_keeps_the_shared_layers_activation(clf, texts, indicator):
