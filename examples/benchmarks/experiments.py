@@ -13,6 +13,8 @@ from torch.nn import functional as F
 
 from hypclf import GroupedBertClassifier, HypEmoClassifier, LabelHierarchy
 from hypclf._labels.lookup import lineage_matrix, locate
+from hypclf._nn.losses import SeveralLabels
+from hypclf._training.batches import OrderedBatches, ShuffledBatches
 
 SMALL = "sentence-transformers/all-MiniLM-L6-v2"
 BASE = "FacebookAI/roberta-base"
@@ -82,8 +84,27 @@ class NotebookClassifier(GroupedBertClassifier):
         def softmax_loss(targets, logits, weights=None):
             return F.cross_entropy(logits.sigmoid(), targets.flags, reduction="none")
 
-        with mock.patch("hypclf._nn.losses.SeveralLabels.cross_entropy", softmax_loss):
+        with mock.patch.object(SeveralLabels, "cross_entropy", softmax_loss):
             return super().fit(X, y, **validation)
+
+
+class LiteralNotebookClassifier(NotebookClassifier):
+    """Also keep that code's fixed batches, and its mismatched group targets."""
+
+    def fit(self, X, y, **validation):
+        def fixed_batches(self):
+            batches = list(OrderedBatches(self.examples, self.batch_size))
+            order = np.random.default_rng(self.seed).permutation(len(batches))
+            return (batches[index] for index in order)
+
+        with mock.patch.object(ShuffledBatches, "__iter__", fixed_batches):
+            return super().fit(X, y, **validation)
+
+    def _build_method(self, *args, **head):
+        head, loss, relations = super()._build_method(*args, **head)
+        # Four of the five groups' layers are trained to detect another group.
+        loss.groups = torch.tensor([2, 0, 3, 1, 4])[loss.groups]
+        return head, loss, relations
 
 
 def hypemo(constructor=HypEmoClassifier, **settings):
@@ -196,6 +217,9 @@ EXPERIMENTS = {
     "paper/valueeval/tuned": Experiment("valueeval", grouped_paper(threshold="auto")),
     "paper/valueeval/notebook": Experiment(
         "valueeval", grouped_paper(NotebookClassifier, **NOTEBOOK)
+    ),
+    "paper/valueeval/literal": Experiment(
+        "valueeval", grouped_paper(LiteralNotebookClassifier, **NOTEBOOK)
     ),
     f"few/{ED}/padded": Experiment(ED, hypemo(PaddedClassifier), 10),
     f"few/{ED}/float32": Experiment(ED, hypemo(precision="float32"), 10),
