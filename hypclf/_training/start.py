@@ -27,9 +27,9 @@ from .warm_start import WarmPrototypes
 
 # A class with no rows trains on its name, repeated at most this often.
 _MAX_NAME_ROWS = 8
-# The start encodes at most this share of the rows that the steps will see, or else
-# this many rows of each label. Encoding a row costs a third as much as training on it.
-_SHARE_FOR_START, _FEWEST_ROWS_PER_LABEL = 0.1, 10
+# The start encodes this share of the rows that the steps will see, as a row costs a
+# third as much there. It takes no fewer than so many in all, and so many of each label.
+_SHARE_FOR_START, _FEWEST_ROWS, _FEWEST_ROWS_PER_LABEL = 0.1, 256, 10
 
 
 def start_model(
@@ -94,9 +94,9 @@ def _rows_per_label(params: TextParameters, data: Data, train: Examples) -> int:
     """Keep the start of a short fit from taking much of its time."""
     if isinstance(params.max_epochs, str) or not isinstance(train.inputs, TokenTable):
         return ROWS_PER_LABEL
-    n_seen = params.max_epochs * len(train) / len(data.labels.classes)
-    n_rows = round(_SHARE_FOR_START * n_seen)
-    return min(max(n_rows, _FEWEST_ROWS_PER_LABEL), ROWS_PER_LABEL)
+    n_rows = max(_SHARE_FOR_START * params.max_epochs * len(train), _FEWEST_ROWS)
+    n_each = round(n_rows / len(data.labels.classes))
+    return min(max(n_each, _FEWEST_ROWS_PER_LABEL), ROWS_PER_LABEL)
 
 
 def _for_all_classes(

@@ -307,9 +307,12 @@ def test_a_thread_that_unpickles_disturbs_no_fit(classifier, texts, labels):
         np.testing.assert_allclose(model.predict_proba(texts), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize(("n_epochs", "expected"), [(1, 10), (4, 16), ("auto", 32)])
+@pytest.mark.parametrize(
+    ("n_labels", "n_epochs", "expected"),
+    [(32, 1, 10), (32, 4, 16), (32, "auto", 32), (16, 1, 16), (4, 1, 32)],
+)
 def test_a_short_fit_starts_from_fewer_rows(
-    classifier, monkeypatch, n_epochs, expected
+    classifier, monkeypatch, n_labels, n_epochs, expected
 ):
     sizes = []
 
@@ -318,5 +321,7 @@ def test_a_short_fit_starts_from_fewer_rows(
         return encode_tokens(encoder, tokens, *args)
 
     monkeypatch.setattr("hypclf._training.prototypes.encode_tokens", encode)
-    classifier.set_params(max_epochs=n_epochs).fit(*make_texts(4 * 40))
-    assert sizes == [4 * expected]
+    X = make_texts(40 * n_labels)[0]
+    classifier.set_params(max_epochs=n_epochs, batch_size=256)
+    classifier.fit(X, np.arange(len(X)) % n_labels)
+    assert sizes == [n_labels * expected]
