@@ -6,19 +6,22 @@ r"""Time hypclf to the best validation accuracy that a tuned Trainer reaches.
         --data-dir DIR --epochs 1 2 4
 
 Each setting is one whole call, from loading the encoder to the last step. Scoring is
-not timed. hypclf keeps its default rates.
+not timed. hypclf keeps its default rates. For less than an epoch, --rows trains on a
+random sample.
 """
 
 import argparse
 import json
 import tempfile
 import time
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+from sklearn.utils import resample
 from speed import describe, fastest_settings, make_trainer, prepare
-from tasks import TASKS
+from tasks import TASKS, Split
 
 from hypclf import HypEmoClassifier
 
@@ -64,6 +67,7 @@ def main():
     parser.add_argument("task", choices=TASKS)
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--shots", type=int, help="rows a class; by default all")
+    parser.add_argument("--rows", type=int, help="rows in all; by default all")
     parser.add_argument("--rates", type=float, nargs="+", default=["auto"])
     parser.add_argument("--epochs", type=int, nargs="+", required=True)
     parser.add_argument("--encoder", default=HypEmoClassifier().encoder)
@@ -74,11 +78,17 @@ def main():
     prepare(args)
     task = TASKS[args.task](args.data_dir)
     task = task.few_shot(args.shots, 0) if args.shots else task
+    if args.rows:
+        sample = resample(
+            *task.train, n_samples=args.rows, replace=False, random_state=0
+        )
+        task = replace(task, train=Split(*sample))
     for n_epochs, rate in product(args.epochs, args.rates):
         seconds, accuracy = runners[args.library](args, task, rate, n_epochs)
         record = {
             "experiment": f"time_to_accuracy/{args.task}/{args.library}",
             **describe(args),
+            "rows": len(task.train.y),
             "settings": {"shots": args.shots, "rate": rate, "epochs": n_epochs},
             "seconds": round(seconds, 1),
             "validation": {"accuracy": accuracy},
