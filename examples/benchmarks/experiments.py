@@ -3,22 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
-from unittest import mock
 
 import numpy as np
-import torch
+from controls import (
+    LiteralNotebookClassifier,
+    NotebookClassifier,
+    OneMarginClassifier,
+    PaddedClassifier,
+    TreeMarginsClassifier,
+)
 from peers import SetFitClassifier
 from tasks import Task
-from torch.nn import functional as F
 
 from hypclf import GroupedBertClassifier, HypEmoClassifier, LabelHierarchy
-from hypclf._labels.lookup import lineage_matrix, locate
-from hypclf._nn.losses import SeveralLabels
-from hypclf._training.batches import OrderedBatches, ShuffledBatches
 
 SMALL = "sentence-transformers/all-MiniLM-L6-v2"
 BASE = "FacebookAI/roberta-base"
 ED = "empathetic_dialogues"
+INTENTS = ("banking77_5", "banking77_10", "clinc150_5", "clinc150_10")
 # Section 4.4 of the HypEmo paper.
 HARD_SUBSETS = {
     "a": ["anxious", "apprehensive", "afraid", "terrified"],
@@ -36,75 +38,18 @@ class Experiment:
     classes: list[str] | None = None
     trains_on_validation: bool = False
     mix: tuple[int, str | None] | None = None  # the arguments of Task.mixed
+    is_few_shot: bool = False  # whether the task itself has few rows
+
+    @property
+    def validates(self) -> bool:
+        """With a few rows a class, nobody has thousands more to validate on."""
+        return not (self.rows_per_class or self.mix or self.is_few_shot)
 
     def select(self, task: Task, seed: int) -> Task:
         task = task.merged() if self.trains_on_validation else task
         task = task.mixed(*self.mix, seed) if self.mix else task
         task = task.only(self.classes) if self.classes else task
         return task.few_shot(self.rows_per_class, seed) if self.rows_per_class else task
-
-
-class PaddedClassifier(HypEmoClassifier):
-    """Train through transformers' padded forward pass, with its attention dropout."""
-
-    def _load_encoder(self, *args):
-        with mock.patch("hypclf._nn.encoder.PACKED_MODELS", ()):
-            return super()._load_encoder(*args)
-
-
-class OtherMarginsClassifier(HypEmoClassifier):
-    """The default model, with margins that do not come from the ball."""
-
-    def _build_method(self, data, structure, prototypes, **head):
-        head, loss, relations = super()._build_method(
-            data, structure, prototypes, **head
-        )
-        rows = locate(structure, data.labels.display_names)
-        distances = self.distances(lineage_matrix(structure)[rows].astype(np.float32))
-        table = torch.from_numpy(3 * distances / distances.mean())
-        loss.margins = lambda codes: table[codes]
-        return head, loss, relations
-
-
-class TreeMarginsClassifier(OtherMarginsClassifier):
-    def distances(self, lineage):
-        shared = (lineage @ lineage.T).toarray()
-        return shared.diagonal() + shared.diagonal()[:, None] - 2 * shared
-
-
-class OneMarginClassifier(OtherMarginsClassifier):
-    def distances(self, lineage):
-        return 1 - np.eye(lineage.shape[0], dtype=np.float32)
-
-
-class NotebookClassifier(GroupedBertClassifier):
-    """Train as Grouped BERT's code does: softmax cross-entropy on sigmoid outputs."""
-
-    def fit(self, X, y, **validation):
-        def softmax_loss(targets, logits, weights=None):
-            return F.cross_entropy(logits.sigmoid(), targets.flags, reduction="none")
-
-        with mock.patch.object(SeveralLabels, "cross_entropy", softmax_loss):
-            return super().fit(X, y, **validation)
-
-
-class LiteralNotebookClassifier(NotebookClassifier):
-    """Also keep that code's fixed batches, and its mismatched group targets."""
-
-    def fit(self, X, y, **validation):
-        def fixed_batches(self):
-            batches = list(OrderedBatches(self.examples, self.batch_size))
-            order = np.random.default_rng(self.seed).permutation(len(batches))
-            return (batches[index] for index in order)
-
-        with mock.patch.object(ShuffledBatches, "__iter__", fixed_batches):
-            return super().fit(X, y, **validation)
-
-    def _build_method(self, *args, **head):
-        head, loss, relations = super()._build_method(*args, **head)
-        # Four of the five groups' layers are trained to detect another group.
-        loss.groups = torch.tensor([2, 0, 3, 1, 4])[loss.groups]
-        return head, loss, relations
 
 
 def hypemo(constructor=HypEmoClassifier, **settings):
@@ -186,7 +131,22 @@ HIERARCHY_VARIANTS = {
     "auto": {"hierarchy": "auto"},
 }
 # The encoder's rates, the head's rates and the epochs of a plain fine-tune.
-PLAIN_GRID = (3e-5, 1e-4, 3e-4), (1e-3, 1e-2, 3e-2, 1e-1), (3, 6, 12, 24)
+PLAIN_GRID = (3e-5, 1e-4, 3e-4, 1e-3), (1e-3, 3e-3, 1e-2, 3e-2, 1e-1), (3, 6, 12, 24)
+# SetFit's pairs for each text, and its rates.
+SETFIT_GRID = (1, 2, 5, 10, 20), (2e-5, 1e-4, 3e-4, 1e-3)
+BASELINES = {
+    f"plain/{rate}_{head_rate}_{n_epochs}": hypemo(
+        **PLAIN,
+        head_init="random",
+        learning_rate=rate,
+        head_learning_rate=head_rate,
+        max_epochs=n_epochs,
+    )
+    for rate, head_rate, n_epochs in product(*PLAIN_GRID)
+} | {
+    f"setfit/{n_pairs}_{rate}": setfit(n_pairs=n_pairs, learning_rate=rate)
+    for n_pairs, rate in product(*SETFIT_GRID)
+}
 GROUP_VARIANTS = {
     "learned": {},
     "paper": {"label_groups": "valueeval"},
@@ -236,19 +196,11 @@ for task in (ED, "clinc150", "goemotions"):
         EXPERIMENTS[f"full/{task}/{name}"] = Experiment(task, hypemo(**settings))
         EXPERIMENTS[f"few/{task}/{name}"] = Experiment(task, hypemo(**settings), 10)
     del EXPERIMENTS[f"full/{task}/default"]
-    for rate, head_rate, n_epochs in product(*PLAIN_GRID):
-        make = hypemo(
-            **PLAIN,
-            head_init="random",
-            learning_rate=rate,
-            head_learning_rate=head_rate,
-            max_epochs=n_epochs,
-        )
-        name = f"few/{task}/plain/{rate}_{head_rate}_{n_epochs}"
-        EXPERIMENTS[name] = Experiment(task, make, 10)
-    for n_pairs, rate in product((1, 5, 20), (2e-5, 1e-4)):
-        make = setfit(n_pairs=n_pairs, learning_rate=rate)
-        EXPERIMENTS[f"few/{task}/setfit/{n_pairs}_{rate}"] = Experiment(task, make, 10)
+    for name, make in BASELINES.items():
+        EXPERIMENTS[f"few/{task}/{name}"] = Experiment(task, make, 10)
+for task in INTENTS:
+    for name, make in {"default": hypemo(hierarchy="auto"), **BASELINES}.items():
+        EXPERIMENTS[f"intents/{task}/{name}"] = Experiment(task, make, is_few_shot=True)
 for task, n_rows in {ED: 10, "clinc150": 10, "naics": 2}.items():
     for name, make in {
         "default": hypemo(),

@@ -82,9 +82,8 @@ def run(name, seed, args):
         clf.set_params(**{key: getattr(args, key) or getattr(clf, key)})
     if args.minutes:
         clf.set_params(skorch_callbacks=[TimeLimit(args.minutes)])
-    # With a few rows a class, nobody has thousands more to validate on.
     validation = {}
-    if task.validation and not (experiment.rows_per_class or experiment.mix):
+    if task.validation and experiment.validates:
         validation = {"X_val": task.validation.X, "y_val": task.validation.y}
 
     start, cpu_start = time.perf_counter(), time.process_time()
