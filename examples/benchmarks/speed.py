@@ -24,7 +24,7 @@ import joblib
 import numpy as np
 import torch
 import transformers
-from experiments import PaddedClassifier
+from controls import PaddedClassifier
 from tasks import goemotions
 from transformers import (
     AutoModelForSequenceClassification,
