@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from candidates import (
+    AdversarialClassifier,
+    LabelAttentionClassifier,
+    RDropClassifier,
+    SelfDistillingClassifier,
+    WeightAveraging,
+)
 from controls import (
+    DetachedWeightClassifier,
     LiteralNotebookClassifier,
     NotebookClassifier,
     OneMarginClassifier,
@@ -225,3 +233,14 @@ for name, classes in HARD_SUBSETS.items():
     for loss in ("hypemo", "cross_entropy"):
         make = hypemo(**EQ_7 | {"loss": loss})
         EXPERIMENTS[f"hard/{name}/{loss}"] = Experiment(ED, make, classes=classes)
+for name, make in {
+    "default": hypemo(max_epochs=3),
+    "averaging": hypemo(max_epochs=3, skorch_callbacks=[WeightAveraging()]),
+    "r_drop": hypemo(RDropClassifier, max_epochs=3),
+    "adversarial": hypemo(AdversarialClassifier, max_epochs=3),
+    "self_distilling": hypemo(SelfDistillingClassifier, max_epochs=3),
+    "label_attention": hypemo(LabelAttentionClassifier, max_epochs=3),
+    "eq_7": hypemo(**EQ_7, max_epochs=3),
+    "eq_7_detached": hypemo(DetachedWeightClassifier, **EQ_7, max_epochs=3),
+}.items():
+    EXPERIMENTS[f"candidates/{name}"] = Experiment(ED, make, 150)
