@@ -2,14 +2,13 @@
 
 from unittest import mock
 
-import numpy as np
 import torch
 from skorch.callbacks import Callback
 from torch import nn
 from torch.nn import functional as F
 
 from hypclf import HypEmoClassifier
-from hypclf._nn.network import Network
+from hypclf._model.prediction import Runtime, encode_tokens
 from hypclf._training.net import Net
 
 
@@ -102,39 +101,72 @@ class SelfDistillingClassifier(OtherStepClassifier):
         return losses, logits
 
 
-class LabelAttentionClassifier(HypEmoClassifier):
-    """Each label pools the tokens by attention of its own, which starts as the mean."""
+class ContrastiveClassifier(OtherStepClassifier):
+    """Draw a batch's texts and class names together by class, as FastFit does."""
 
-    def _build_method(self, *args, **settings):
-        head, loss, relations = super()._build_method(*args, **settings)
-        head.queries = nn.Parameter(torch.zeros_like(head.linear.weight))
-        return head, loss, relations
+    weight, temperature = 0.5, 0.05
 
-    def fit(self, X, y, **validation):
-        with mock.patch.object(Network, "forward", attend):
-            return super().fit(X, y, **validation)
+    def _build_method(self, data, structure, prototypes, **head):
+        self.names_ = prototypes.encoder.tokenizer(data.phrases)
+        return super()._build_method(data, structure, prototypes, **head)
+
+    def step(self, net, part):
+        encoder, head = net.module_.encoder, net.module_.head
+        texts = encoder(part.inputs, net.plan.dtype)
+        outputs = head(texts)
+
+        classes = part.targets.codes.unique().numpy()
+        classes = classes[self.names_[classes].longest_first()]
+        names = encoder(self.names_[classes].pack(), net.plan.dtype)
+        points = F.normalize(torch.cat([texts, names]) - head.center)
+        codes = torch.cat([part.targets.codes, torch.from_numpy(classes)])
+        likeness = (points @ points.T / self.temperature).fill_diagonal_(-1e4)
+        same = (codes[:, None] == codes).float().fill_diagonal_(0)
+        contrast = F.cross_entropy(likeness, same / same.sum(dim=1, keepdim=True))
+        losses = net.criterion_(outputs, part.targets)
+        return losses + self.weight * contrast, outputs["logits"]
+
+
+class PrototypesAgain(Callback):
+    """Turn each class's weights halfway to its prototype under the trained encoder."""
 
     @torch.no_grad()
-    def predict_proba(self, X):
-        network = self.module_.eval()
-        tokens = network.encoder.tokenizer(list(X))
-        chunks = (tokens[start : start + 64] for start in range(0, len(tokens), 64))
-        logits = []
-        for chunk in chunks:
-            order = chunk.longest_first()
-            logits.append(
-                attend(network, chunk[order].pack())["logits"][order.argsort()]
-            )
-        return self._model.rule.predict_proba(np.concatenate(logits))
+    def on_train_end(self, net, X, y):
+        encoder, head = net.module_.eval().encoder, net.module_.head
+        vectors = encode_tokens(encoder, X.inputs, Runtime(net.device, net.plan.dtype))
+        rows, weight = (
+            F.normalize(torch.tensor(vectors) - head.center),
+            head.linear.weight,
+        )
+        sums = torch.zeros_like(weight).index_add(0, torch.from_numpy(y), rows)
+        halfway = F.normalize(F.normalize(weight) + F.normalize(sums))
+        weight.copy_(halfway * weight.norm(dim=1, keepdim=True))
 
 
-def attend(network, batch, dtype=torch.float32):
-    """Score each label on its own vector of the text."""
-    encoder, head = network.encoder, network.head
-    if isinstance(batch, torch.Tensor):
-        return head(batch)
-    texts = encoder._states(batch, dtype).float().split(batch.lengths)[: batch.n_texts]
-    vectors = torch.stack([(head.queries @ x.T).softmax(dim=1) @ x for x in texts])
-    vectors = F.normalize(vectors, dim=2) if encoder.normalize else vectors
-    logits = head(vectors.flatten(0, 1))["logits"].unflatten(0, vectors.shape[:2])
-    return {"logits": logits.diagonal(dim1=1, dim2=2)}
+class LabelAttention(Callback):
+    """Each label pools the tokens by attention of its own, which starts as the mean."""
+
+    def on_train_begin(self, net, **kwargs):
+        encoder, head = net.module_.encoder, net.module_.head
+        head.queries = queries = nn.Parameter(torch.zeros_like(head.linear.weight))
+        net.optimizer_.add_param_group({"params": [queries]})
+        net.peak_rates_.append(net.plan.head_rate)
+        net.trained_.append(queries)
+        score = head.forward
+
+        def encode(batch, dtype=torch.float32):
+            states = encoder._states(batch, dtype).float().split(batch.lengths)
+            pooled = [(queries @ x.T).softmax(dim=1) @ x for x in states]
+            vectors = torch.stack(pooled[: batch.n_texts])  # (n_texts, n_labels, width)
+            vectors = F.normalize(vectors, dim=2) if encoder.normalize else vectors
+            return vectors.flatten(1)
+
+        def score_each_label(vectors):
+            outputs = score(vectors.view(-1, encoder.width))
+            outputs = {
+                k: x.unflatten(0, (len(vectors), -1)) for k, x in outputs.items()
+            }
+            logits = outputs.pop("logits").diagonal(dim1=1, dim2=2)
+            return {"logits": logits} | {k: x.mean(dim=1) for k, x in outputs.items()}
+
+        encoder.forward, head.forward = encode, score_each_label

@@ -7,7 +7,9 @@ from itertools import product
 import numpy as np
 from candidates import (
     AdversarialClassifier,
-    LabelAttentionClassifier,
+    ContrastiveClassifier,
+    LabelAttention,
+    PrototypesAgain,
     RDropClassifier,
     SelfDistillingClassifier,
     WeightAveraging,
@@ -155,6 +157,12 @@ BASELINES = {
     f"setfit/{n_pairs}_{rate}": setfit(n_pairs=n_pairs, learning_rate=rate)
     for n_pairs, rate in product(*SETFIT_GRID)
 }
+INTENT_VARIANTS = {
+    "default": hypemo(hierarchy="auto"),
+    "8_epochs": hypemo(hierarchy="auto", max_epochs=8),
+    "contrastive": hypemo(ContrastiveClassifier, hierarchy="auto"),
+    "prototypes_again": hypemo(hierarchy="auto", skorch_callbacks=[PrototypesAgain()]),
+}
 GROUP_VARIANTS = {
     "learned": {},
     "paper": {"label_groups": "valueeval"},
@@ -166,6 +174,8 @@ GROUP_VARIANTS = {
     "random_head": {"head_init": "random"},
     "rate_2e-4": {"learning_rate": 2e-4},
     "rate_5e-5": {"learning_rate": 5e-5},
+    "averaging": {"skorch_callbacks": [WeightAveraging()]},
+    "label_attention": {"skorch_callbacks": [LabelAttention()]},
 }
 
 # The notebook's softmax is over all the labels, and it keeps the best of its epochs.
@@ -191,6 +201,9 @@ EXPERIMENTS = {
     ),
     f"few/{ED}/padded": Experiment(ED, hypemo(PaddedClassifier), 10),
     f"few/{ED}/float32": Experiment(ED, hypemo(precision="float32"), 10),
+    f"base/{ED}/plain": Experiment(
+        ED, hypemo(encoder=BASE, head_init="random", **PLAIN)
+    ),
     "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
 }
 for size, encoder in {"default": SMALL, "base": BASE}.items():
@@ -207,7 +220,7 @@ for task in (ED, "clinc150", "goemotions"):
     for name, make in BASELINES.items():
         EXPERIMENTS[f"few/{task}/{name}"] = Experiment(task, make, 10)
 for task in INTENTS:
-    for name, make in {"default": hypemo(hierarchy="auto"), **BASELINES}.items():
+    for name, make in (INTENT_VARIANTS | BASELINES).items():
         EXPERIMENTS[f"intents/{task}/{name}"] = Experiment(task, make, is_few_shot=True)
 for task, n_rows in {ED: 10, "clinc150": 10, "naics": 2}.items():
     for name, make in {
@@ -239,7 +252,7 @@ for name, make in {
     "r_drop": hypemo(RDropClassifier, max_epochs=3),
     "adversarial": hypemo(AdversarialClassifier, max_epochs=3),
     "self_distilling": hypemo(SelfDistillingClassifier, max_epochs=3),
-    "label_attention": hypemo(LabelAttentionClassifier, max_epochs=3),
+    "label_attention": hypemo(max_epochs=3, skorch_callbacks=[LabelAttention()]),
     "eq_7": hypemo(**EQ_7, max_epochs=3),
     "eq_7_detached": hypemo(DetachedWeightClassifier, **EQ_7, max_epochs=3),
 }.items():
