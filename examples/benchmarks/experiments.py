@@ -141,7 +141,7 @@ HIERARCHY_VARIANTS = {
     "auto": {"hierarchy": "auto"},
 }
 # The encoder's rates, the head's rates and the epochs of a plain fine-tune.
-PLAIN_GRID = (1e-5, 3e-5, 1e-4, 3e-4), (1e-3, 3e-3, 1e-2, 3e-2), (3, 6, 12, 24, 48)
+PLAIN_GRID = (1e-5, 3e-5, 1e-4, 3e-4), (1e-3, 3e-3, 1e-2, 3e-2), (6, 12, 24, 48, 96)
 # SetFit's pairs for each text, and its rates.
 SETFIT_GRID = (1, 2, 5, 10, 20), (1e-6, 5e-6, 2e-5, 1e-4, 3e-4)
 BASELINES = {
