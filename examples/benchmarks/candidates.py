@@ -134,10 +134,8 @@ class PrototypesAgain(Callback):
     def on_train_end(self, net, X, y):
         encoder, head = net.module_.eval().encoder, net.module_.head
         vectors = encode_tokens(encoder, X.inputs, Runtime(net.device, net.plan.dtype))
-        rows, weight = (
-            F.normalize(torch.tensor(vectors) - head.center),
-            head.linear.weight,
-        )
+        rows = F.normalize(torch.tensor(vectors) - head.center)
+        weight = head.linear.weight
         sums = torch.zeros_like(weight).index_add(0, torch.from_numpy(y), rows)
         halfway = F.normalize(F.normalize(weight) + F.normalize(sums))
         weight.copy_(halfway * weight.norm(dim=1, keepdim=True))
