@@ -7,7 +7,7 @@ from skorch.callbacks import Callback
 from torch import nn
 from torch.nn import functional as F
 
-from hypclf import HypEmoClassifier
+from hypclf import GroupedBertClassifier, HypEmoClassifier
 from hypclf._model.prediction import Runtime, encode_tokens
 from hypclf._training.net import Net
 
@@ -27,8 +27,8 @@ class WeightAveraging(Callback):
         net.restore_parameters(self.average_)
 
 
-class OtherStepClassifier(HypEmoClassifier):
-    """The default model, trained on the losses that `step` gives. For a CPU only."""
+class OtherStep:
+    """Makes a classifier train on the losses that `step` gives. For a CPU only."""
 
     def fit(self, X, y, **validation):
         def forward_backward(net, part):
@@ -46,7 +46,7 @@ class OtherStepClassifier(HypEmoClassifier):
         return net.criterion_(outputs, part.targets), outputs["logits"]
 
 
-class RDropClassifier(OtherStepClassifier):
+class RDropClassifier(OtherStep, HypEmoClassifier):
     """R-Drop (Liang et al. 2021): two passes with dropout should agree."""
 
     weight = 2.0
@@ -57,7 +57,7 @@ class RDropClassifier(OtherStepClassifier):
         return (first + second + self.weight * both_divergences) / 2, a
 
 
-class AdversarialClassifier(OtherStepClassifier):
+class AdversarialStep(OtherStep):
     """Also train on embeddings that are moved up the gradient (Miyato et al. 2017)."""
 
     size = 0.05  # of an embedding's length
@@ -79,7 +79,15 @@ class AdversarialClassifier(OtherStepClassifier):
         return (losses.detach() + moved_losses) / 2, logits
 
 
-class SelfDistillingClassifier(OtherStepClassifier):
+class AdversarialClassifier(AdversarialStep, HypEmoClassifier):
+    pass
+
+
+class AdversarialGroupedClassifier(AdversarialStep, GroupedBertClassifier):
+    pass
+
+
+class SelfDistillingClassifier(OtherStep, HypEmoClassifier):
     """A row's target is partly what the earlier epochs predicted (Kim et al. 2021)."""
 
     share = 0.4
@@ -101,7 +109,7 @@ class SelfDistillingClassifier(OtherStepClassifier):
         return losses, logits
 
 
-class ContrastiveClassifier(OtherStepClassifier):
+class ContrastiveClassifier(OtherStep, HypEmoClassifier):
     """Draw a batch's texts and class names together by class, as FastFit does."""
 
     weight, temperature = 0.5, 0.05

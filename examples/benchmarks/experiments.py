@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 from candidates import (
     AdversarialClassifier,
+    AdversarialGroupedClassifier,
     ContrastiveClassifier,
     LabelAttention,
     PrototypesAgain,
@@ -203,6 +204,10 @@ EXPERIMENTS = {
     f"few/{ED}/float32": Experiment(ED, hypemo(precision="float32"), 10),
     f"base/{ED}/plain": Experiment(
         ED, hypemo(encoder=BASE, head_init="random", **PLAIN)
+    ),
+    f"full/{ED}/adversarial": Experiment(ED, hypemo(AdversarialClassifier)),
+    "groups/adversarial": Experiment(
+        "valueeval", grouped(AdversarialGroupedClassifier)
     ),
     "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
 }
