@@ -57,6 +57,10 @@ PARAMETERS_DOC = """\
         text of a pair each token is from.
     dropout : float, default=0.1
         The dropout between the encoder and the head.
+    adversarial_epsilon : float, default=0.0
+        Above 0, each batch is also trained on with its tokens' embeddings moved to
+        raise the loss, by this share of their length. Try 0.05. It doubles the time
+        of training, but not of predicting, and a frozen encoder ignores it.
     head_init : {"prototypes", "random"}, default="prototypes"
         With ``"prototypes"``, the features are standardised, and each label's weights
         start from its texts and its name or description.
@@ -158,6 +162,7 @@ class TextParameters(KeepsIterators):
     pooling: str = "auto"
     segment_ids: bool = True
     dropout: float = 0.1
+    adversarial_epsilon: float = 0.0
     head_init: str = "prototypes"
     n_trainable_layers: int | None = None
     class_weight: str | Mapping[Any, float] | None = None
@@ -194,6 +199,7 @@ class TextParameters(KeepsIterators):
         "pooling": [StrOptions({"auto", "mean", "cls", "max", "last"})],
         "segment_ids": ["boolean"],
         "dropout": [Interval(Real, 0, 1, closed="left")],
+        "adversarial_epsilon": [Interval(Real, 0, 1, closed="both")],
         "head_init": [StrOptions({"prototypes", "random"})],
         "n_trainable_layers": [Interval(Integral, 0, None, closed="left"), None],
         "class_weight": [StrOptions({"balanced"}), Mapping, None],

@@ -7,7 +7,7 @@ from skorch.callbacks import Callback
 from torch import nn
 from torch.nn import functional as F
 
-from hypclf import GroupedBertClassifier, HypEmoClassifier
+from hypclf import HypEmoClassifier
 from hypclf._model.prediction import Runtime, encode_tokens
 from hypclf._training.net import Net
 
@@ -55,36 +55,6 @@ class RDropClassifier(OtherStep, HypEmoClassifier):
         (first, a), (second, b) = self.rate(net, part), self.rate(net, part)
         both_divergences = ((a.softmax(dim=1) - b.softmax(dim=1)) * (a - b)).sum(dim=1)
         return (first + second + self.weight * both_divergences) / 2, a
-
-
-class AdversarialStep(OtherStep):
-    """Also train on embeddings that are moved up the gradient (Miyato et al. 2017)."""
-
-    size = 0.05  # of an embedding's length
-
-    def step(self, net, part):
-        layer, seen = net.module_.encoder.model.embeddings, []
-
-        def keep(module, inputs, embeddings):
-            embeddings.retain_grad()
-            seen.append(embeddings)
-
-        with layer.register_forward_hook(keep):
-            losses, logits = self.rate(net, part)
-        (losses @ part.weights / 2).backward()
-        length = self.size * seen[0].detach().norm(dim=-1).mean()
-        move = length * F.normalize(seen[0].grad, dim=-1, eps=1e-30)
-        with layer.register_forward_hook(lambda module, inputs, x: x + move):
-            moved_losses, _ = self.rate(net, part)
-        return (losses.detach() + moved_losses) / 2, logits
-
-
-class AdversarialClassifier(AdversarialStep, HypEmoClassifier):
-    pass
-
-
-class AdversarialGroupedClassifier(AdversarialStep, GroupedBertClassifier):
-    pass
 
 
 class SelfDistillingClassifier(OtherStep, HypEmoClassifier):

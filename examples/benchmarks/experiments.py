@@ -6,8 +6,6 @@ from itertools import product
 
 import numpy as np
 from candidates import (
-    AdversarialClassifier,
-    AdversarialGroupedClassifier,
     ContrastiveClassifier,
     LabelAttention,
     PrototypesAgain,
@@ -115,6 +113,7 @@ def root_odds(task, seed):
 
 PLAIN = {"loss": "cross_entropy"}
 FLAT = {**PLAIN, "class_weight": root_odds}
+ADVERSARIAL = {"adversarial_epsilon": 0.05}
 DEFAULTS = {
     ED: hypemo,
     "goemotions": hypemo,
@@ -175,6 +174,7 @@ GROUP_VARIANTS = {
     "random_head": {"head_init": "random"},
     "rate_2e-4": {"learning_rate": 2e-4},
     "rate_5e-5": {"learning_rate": 5e-5},
+    "adversarial": ADVERSARIAL,
     "averaging": {"skorch_callbacks": [WeightAveraging()]},
     "label_attention": {"skorch_callbacks": [LabelAttention()]},
 }
@@ -205,10 +205,7 @@ EXPERIMENTS = {
     f"base/{ED}/plain": Experiment(
         ED, hypemo(encoder=BASE, head_init="random", **PLAIN)
     ),
-    f"full/{ED}/adversarial": Experiment(ED, hypemo(AdversarialClassifier)),
-    "groups/adversarial": Experiment(
-        "valueeval", grouped(AdversarialGroupedClassifier)
-    ),
+    f"full/{ED}/adversarial": Experiment(ED, hypemo(**ADVERSARIAL)),
     "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
 }
 for size, encoder in {"default": SMALL, "base": BASE}.items():
@@ -255,10 +252,12 @@ for name, make in {
     "default": hypemo(max_epochs=3),
     "averaging": hypemo(max_epochs=3, skorch_callbacks=[WeightAveraging()]),
     "r_drop": hypemo(RDropClassifier, max_epochs=3),
-    "adversarial": hypemo(AdversarialClassifier, max_epochs=3),
     "self_distilling": hypemo(SelfDistillingClassifier, max_epochs=3),
     "label_attention": hypemo(max_epochs=3, skorch_callbacks=[LabelAttention()]),
     "eq_7": hypemo(**EQ_7, max_epochs=3),
     "eq_7_detached": hypemo(DetachedWeightClassifier, **EQ_7, max_epochs=3),
 }.items():
     EXPERIMENTS[f"candidates/{name}"] = Experiment(ED, make, 150)
+for epsilon in (0.025, 0.05, 0.1, 0.2, 0.4):
+    make = hypemo(adversarial_epsilon=epsilon, max_epochs=3)
+    EXPERIMENTS[f"candidates/adversarial/{epsilon}"] = Experiment(ED, make, 150)

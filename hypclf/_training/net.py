@@ -6,6 +6,7 @@ skorch runs the epochs and the steps. Each override here says what it is for.
 import math
 from collections.abc import Callable, Iterable
 from contextlib import closing, nullcontext, suppress
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from hypclf._nn.heads import Outputs
 from hypclf._nn.losses import MarginLoss
 from hypclf._nn.tokens import TokenTable
 
+from .adversarial import adversarial_passes
 from .batches import Batch, Examples, MicroBatch, OrderedBatches, ShuffledBatches
 from .cuda_graphs import CudaGraphs
 from .plan import Plan
@@ -189,6 +191,13 @@ class Net(ClassifierMixin, NeuralNet):
         return {"loss": torch.stack(losses).sum(), "y_pred": torch.cat(logits)}
 
     def _forward_backward(self, part: MicroBatch) -> tuple[Tensor, ...]:
+        epsilon = float(self.plan.params.adversarial_epsilon)
+        if epsilon == 0 or isinstance(part.inputs, Tensor):
+            return self._one_pass(part)
+        half_pass = partial(self._one_pass, part._replace(weights=part.weights / 2))
+        return adversarial_passes(half_pass, self.module_.encoder, epsilon)
+
+    def _one_pass(self, part: MicroBatch) -> tuple[Tensor, ...]:
         outputs = self.module_(part.inputs, self.plan.dtype)
         loss = self.criterion_(outputs, part.targets) @ part.weights
         self.scaler_.scale(loss).backward()
