@@ -28,6 +28,7 @@ QUICK = {"max_epochs": 6, "learning_rate": 5e-3, "random_state": 0}
     [
         HypEmoClassifier,
         lambda **common: HypEmoClassifier(loss="hypemo", micro_batch_size=12, **common),
+        lambda **common: HypEmoClassifier(adversarial_epsilon=0.05, **common),
         lambda **common: HypEmoClassifier(
             loss="euclidean", label_names=LABELS, **common
         ),
@@ -35,7 +36,7 @@ QUICK = {"max_epochs": 6, "learning_rate": 5e-3, "random_state": 0}
             [LABELS[:2], LABELS[2:]], label_names=LABELS, **common
         ),
     ],
-    ids=["default", "hypemo", "euclidean", "grouped"],
+    ids=["default", "hypemo", "adversarial", "euclidean", "grouped"],
 )
 def test_learns_on_the_gpu(tiny_encoder, make, target, precision):
     clf = make(encoder=tiny_encoder, precision=precision, **QUICK).fit(X, target)
