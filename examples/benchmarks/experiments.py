@@ -258,6 +258,6 @@ for name, make in {
     "eq_7_detached": hypemo(DetachedWeightClassifier, **EQ_7, max_epochs=3),
 }.items():
     EXPERIMENTS[f"candidates/{name}"] = Experiment(ED, make, 150)
-for epsilon in (0.025, 0.05, 0.1, 0.2, 0.4):
+for epsilon in (0.025, 0.05, 0.1, 0.2):
     make = hypemo(adversarial_epsilon=epsilon, max_epochs=3)
     EXPERIMENTS[f"candidates/adversarial/{epsilon}"] = Experiment(ED, make, 150)
