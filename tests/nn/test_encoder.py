@@ -4,6 +4,7 @@ import copy
 import pytest
 import torch
 import transformers
+from encoder_inputs import batch_of, load
 from tiny_models import make_texts, save_tiny_encoder
 
 from hypclf._nn import layers, packing
@@ -23,16 +24,6 @@ TEXTS = [
     "",
 ]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-
-def load(folder, pooling="mean"):
-    return Encoder.from_pretrained(folder, pooling=pooling, max_length=256)
-
-
-def batch_of(encoder, texts, **options):
-    table = encoder.tokenizer(texts)
-    order = table.longest_first()
-    return table[order].pack(**options), [texts[row] for row in order]
 
 
 def one_text_at_a_time(folder, texts, pooling):

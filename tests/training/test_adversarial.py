@@ -2,21 +2,17 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from encoder_inputs import batch_of, load
 from skorch.callbacks import Callback
 from tiny_models import make_texts, save_tiny_encoder
 from torch.nn import functional as F
 
 from hypclf import HypEmoClassifier
-from hypclf._nn.encoder import Encoder
 from hypclf._training import adversarial
 
 # Of such different lengths that an encoder that pads runs several blocks.
 TEXTS = ["so very glad today " * 30, "i feel sad " * 9, *make_texts(4)[0]]
 EPSILON = 0.2
-
-
-def load(folder):
-    return Encoder.from_pretrained(folder, pooling="mean", max_length=256)
 
 
 def loss_of(vectors):
@@ -25,11 +21,11 @@ def loss_of(vectors):
 
 def run_passes(encoder, scale=1.0, dtype=torch.float32, fill=False):
     """Return the two passes' losses, and the texts in the order that they ran in."""
-    table = encoder.tokenizer(TEXTS)
-    order, losses = table.longest_first(), []
+    batch, texts = batch_of(encoder, TEXTS, fill=fill)
+    losses = []
 
     def run_pass():
-        vectors = encoder(table[order].pack(fill=fill), dtype)
+        vectors = encoder(batch, dtype)
         loss = loss_of(vectors)
         (loss * scale).backward()
         losses.append(loss.item())
@@ -37,14 +33,14 @@ def run_passes(encoder, scale=1.0, dtype=torch.float32, fill=False):
 
     total, _ = adversarial.adversarial_passes(run_pass, encoder, EPSILON)
     assert total.item() == pytest.approx(sum(losses))
-    return losses, [TEXTS[row] for row in order]
+    return losses, texts
 
 
-def plain_passes(folder, texts, layer_name):
+def plain_passes(folder, texts):
     """The oracle: transformers' own model, on one text at a time."""
     model = transformers.AutoModel.from_pretrained(folder)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    layer, embeddings = model.get_submodule(layer_name), []
+    layer, embeddings = model.embeddings, []
 
     def loss_with(hook):
         with layer.register_forward_hook(hook):
@@ -72,7 +68,7 @@ def test_losses_and_gradients_match_plain_passes(tmp_path, model_type):
     folder = save_tiny_encoder(tmp_path, model_type)
     encoder = load(folder)
     losses, texts = run_passes(encoder)
-    reference, expected = plain_passes(folder, texts, "embeddings")
+    reference, expected = plain_passes(folder, texts)
 
     assert losses == pytest.approx(expected, rel=1e-4)
     assert losses[1] > losses[0]
