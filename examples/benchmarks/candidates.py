@@ -31,13 +31,13 @@ class OtherStep:
     """Makes a classifier train on the losses that `step` gives. For a CPU only."""
 
     def fit(self, X, y, **validation):
-        def forward_backward(net, part):
+        def one_pass(net, part):
             losses, logits = self.step(net, part)
             loss = losses @ part.weights
             loss.backward()
             return loss.detach(), logits.detach()
 
-        with mock.patch.object(Net, "_forward_backward", forward_backward):
+        with mock.patch.object(Net, "_one_pass", one_pass):
             return super().fit(X, y, **validation)
 
     def rate(self, net, part):
