@@ -206,6 +206,9 @@ EXPERIMENTS = {
         ED, hypemo(encoder=BASE, head_init="random", **PLAIN)
     ),
     f"full/{ED}/adversarial": Experiment(ED, hypemo(**ADVERSARIAL)),
+    f"full/{ED}/adversarial/4_epochs": Experiment(
+        ED, hypemo(**ADVERSARIAL, max_epochs=4)
+    ),
     "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
 }
 for size, encoder in {"default": SMALL, "base": BASE}.items():
