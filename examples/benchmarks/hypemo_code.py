@@ -16,6 +16,7 @@ from unittest import mock
 import geoopt
 import numpy as np
 import torch
+from controls import DetachedWeightClassifier
 from experiments import ED, SMALL
 from skorch.callbacks import Callback
 from tasks import TASKS
@@ -130,12 +131,11 @@ def as_in_code(constructor=AllTokensClassifier, *, coupled_decay=False, **settin
 
 VARIANTS = {
     "from_paper": HypEmoClassifier.from_paper,
+    "detached": DetachedWeightClassifier.from_paper,
     "schedule": as_in_code,
     "decay": partial(as_in_code, coupled_decay=True),
     "loss": partial(as_in_code, CodeLossClassifier),
     "code": partial(as_in_code, CodeLossClassifier, coupled_decay=True),
-    "plain": partial(as_in_code, loss="cross_entropy"),
-    "plain_decay": partial(as_in_code, loss="cross_entropy", coupled_decay=True),
 }
 
 
