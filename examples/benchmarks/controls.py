@@ -46,7 +46,7 @@ class OneMarginClassifier(OtherMarginsClassifier):
 
 
 class DetachedWeightClassifier(HypEmoClassifier):
-    """Give the weight of Eq. 7 no gradient, as HypEmo's code does."""
+    """Give the weight of Eq. 7 no gradient at all, so the projection stays random."""
 
     def _build_method(self, *args, **head):
         head, loss, relations = super()._build_method(*args, **head)

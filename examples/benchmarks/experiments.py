@@ -211,6 +211,9 @@ EXPERIMENTS = {
     ),
     "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
 }
+for task in (ED, "goemotions"):
+    make = hypemo(HypEmoClassifier.from_paper, detach_weight=False)
+    EXPERIMENTS[f"paper/{task}/attached"] = Experiment(task, make)
 for size, encoder in {"default": SMALL, "base": BASE}.items():
     for task, maker in DEFAULTS.items():
         EXPERIMENTS[f"{size}/{task}"] = Experiment(task, maker(encoder=encoder))

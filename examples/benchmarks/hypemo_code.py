@@ -131,10 +131,8 @@ def as_in_code(constructor=AllTokensClassifier, *, coupled_decay=False, **settin
 
 VARIANTS = {
     "from_paper": HypEmoClassifier.from_paper,
-    "detached": DetachedWeightClassifier.from_paper,
-    "schedule": as_in_code,
-    "decay": partial(as_in_code, coupled_decay=True),
-    "loss": partial(as_in_code, CodeLossClassifier),
+    "attached": partial(HypEmoClassifier.from_paper, detach_weight=False),
+    "fixed_projection": DetachedWeightClassifier.from_paper,
     "code": partial(as_in_code, CodeLossClassifier, coupled_decay=True),
 }
 

@@ -58,6 +58,10 @@ default="hierarchical"
         from its ancestors. Multi-label y gets neither.
         ``"hypemo"`` is the paper's Eq. 7, ``"euclidean"`` its LabelEmb baseline, and
         ``"cross_entropy"`` its plain one.
+    detach_weight : bool, default=False
+        With ``loss="hypemo"`` or ``"euclidean"``, whether the distance that weights
+        the cross-entropy gives the encoder no gradient, as in the authors' code. The
+        projection still learns from it.
 {PARAMETERS_DOC}
 
     Attributes
@@ -88,6 +92,7 @@ default="hierarchical"
     _: KW_ONLY
     embedder: PoincareLabelEmbedder | FrozenEstimator | None = None
     loss: str = "hierarchical"
+    detach_weight: bool = False
 
     hierarchy_ = ModelAttribute("hierarchy")
     embedder_ = ModelAttribute("embedder")
@@ -98,6 +103,7 @@ default="hierarchical"
         "hierarchy": "no_validation",
         "embedder": [PoincareLabelEmbedder, FrozenEstimator, None],
         "loss": [StrOptions({"hierarchical", "hypemo", "euclidean", "cross_entropy"})],
+        "detach_weight": ["boolean"],
     }
 
     @classmethod
@@ -118,6 +124,7 @@ default="hierarchical"
         return cls(
             embedder=PoincareLabelEmbedder(n_components=100, learning_rate=0.01),
             loss="hypemo",
+            detach_weight=True,
             encoder="FacebookAI/roberta-base",
             pooling="cls",
             head_init="random",
@@ -253,8 +260,9 @@ default="hierarchical"
             points = label_points(embedder, labels).float()
         else:
             points = torch.tensor(prototypes.phrase_vectors)
+        head |= {"n_components": points.shape[1], "hyperbolic": hyperbolic}
         return (
-            ProjectingHead(n_components=points.shape[1], hyperbolic=hyperbolic, **head),
+            ProjectingHead(detached=bool(self.detach_weight), **head),
             DistanceWeightedLoss(weights, points, hyperbolic=hyperbolic),
             relations,
         )

@@ -93,16 +93,27 @@ class Head(nn.Module):
 
 
 class ProjectingHead(Head):
-    """HypEmo's head: logits, and a point in the ball or in the labels' own space."""
+    """HypEmo's head: logits, and a point in the ball or in the labels' own space.
 
-    def __init__(self, *, n_components: int, hyperbolic: bool, **common: Any) -> None:
+    With ``detached``, the points give the features no gradient. That changes no
+    output, so it is not among the settings that are saved.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_components: int,
+        hyperbolic: bool,
+        detached: bool = False,
+        **common: Any,
+    ) -> None:
         super().__init__(**common, n_components=n_components, hyperbolic=hyperbolic)
-        self.hyperbolic = hyperbolic
+        self.hyperbolic, self.detached = hyperbolic, detached
         self.projection = nn.Linear(common["n_features"], n_components)
 
     def score(self, features: Tensor) -> Outputs:
         """Add ``"points"``, (n_texts, n_components)."""
-        points = self.projection(features)
+        points = self.projection(features.detach() if self.detached else features)
         if self.hyperbolic:  # Eq. 1, after a smooth clip of the tangent vector
             norms = points.norm(dim=1, keepdim=True) / _MAX_TANGENT_NORM
             points = ball.expmap0(points * torch.rsqrt(1 + norms**2))

@@ -183,6 +183,37 @@ def test_a_bad_structure_is_refused_before_loading(clf, tmp_path, params, y, mes
 def test_the_papers_settings_survive_cloning(tiny_encoder, tree, texts, labels):
     clf = clone(HypEmoClassifier.from_paper(hierarchy=tree, embedder__n_components=4))
     assert (clf.loss, clf.learning_rate, clf.pooling) == ("hypemo", 1e-5, "cls")
+    assert clf.detach_weight
     clf.set_params(encoder=tiny_encoder, max_epochs=2).fit(texts, labels)
     assert [row["learning_rate"] for row in clf.history_] == [1e-5, 1e-5]
     assert clf.project(texts).shape == (96, 4)
+
+
+class PointGradients(Callback):
+    """Note whether the points alone would train the encoder and the projection."""
+
+    def on_train_begin(self, net, X, y):
+        (part,) = X[:4].micro_batches(4, net.device, fill=False, multiple=1)
+        network = net.module_
+        network(part.inputs)["points"].sum().backward()
+        self.reached_ = {
+            name: any(p.grad is not None and p.grad.any() for p in layer.parameters())
+            for name, layer in [
+                ("encoder", network.encoder),
+                ("projection", network.head.projection),
+            ]
+        }
+        network.zero_grad()
+
+    def on_epoch_end(self, net, **kwargs):
+        for name, reached in self.reached_.items():
+            net.history.record(name, reached)
+
+
+@pytest.mark.parametrize("loss", ["hypemo", "euclidean"])
+@pytest.mark.parametrize("detach", [False, True])
+def test_a_detached_weight_trains_only_the_projection(clf, texts, labels, loss, detach):
+    clf.set_params(loss=loss, detach_weight=detach, max_epochs=1)
+    clf.set_params(skorch_callbacks=[PointGradients()]).fit(texts, labels)
+    assert clf.history_[0]["projection"]
+    assert clf.history_[0]["encoder"] == (not detach)
