@@ -68,15 +68,12 @@ class CodeLoss(nn.Module):
         return 0.9 * weights * targets.cross_entropy(outputs["logits"]) + 0.1 * second
 
 
-class AllTokensClassifier(HypEmoClassifier):
-    """Let the decay reach the embeddings of tokens that no training text holds."""
-
+class CodeClassifier(HypEmoClassifier):
     def fit(self, X, y, **validation):
+        # Let the decay reach the embeddings of tokens that no training text holds.
         with mock.patch("hypclf._nn.encoder._own_token_table", return_value=None):
             return super().fit(X, y, **validation)
 
-
-class CodeLossClassifier(AllTokensClassifier):
     def _build_method(self, *args, **head):
         _, loss, relations = super()._build_method(*args, **head)
         points = loss.label_points
@@ -84,22 +81,17 @@ class CodeLossClassifier(AllTokensClassifier):
 
 
 class CodeOptimiser(Callback):
-    """Adam with no clipping, and a decay that is added to the gradient or is AdamW's.
+    """Adam with no clipping, and a decay that is added to the gradient.
 
     A hyperbolic layer has no decay, and a rate of 0.01 that halves every ten steps.
     """
 
-    def __init__(self, coupled_decay):
-        self.coupled_decay = coupled_decay
-
     def on_train_begin(self, net, **kwargs):
         head = net.module_.head
-        layers = [head.projection, head.ball_linear] if type(head) is CodeHead else []
-        hyperbolic = list(nn.ModuleList(layers).parameters())
+        hyperbolic = [*head.projection.parameters(), *head.ball_linear.parameters()]
         rest = [p for p in net.trained_ if p not in set(hyperbolic)]
         net.optimizer_ = torch.optim.Adam(
             [{"params": rest, "weight_decay": 0.01}, {"params": hyperbolic}],
-            decoupled_weight_decay=not self.coupled_decay,
             fused=True,
         )
         net.plan = replace(net.plan, max_gradient_norm=None)
@@ -121,19 +113,13 @@ class TestAccuracy(Callback):
         net.history.record("test_score", np.mean(predicted == self.codes))
 
 
-def as_in_code(constructor=AllTokensClassifier, *, coupled_decay=False, **settings):
-    return constructor.from_paper(
-        batch_size=100,
-        skorch_callbacks=[CodeOptimiser(coupled_decay)],
-        **settings,
-    )
-
-
 VARIANTS = {
     "from_paper": HypEmoClassifier.from_paper,
     "attached": partial(HypEmoClassifier.from_paper, detach_weight=False),
     "fixed_projection": DetachedWeightClassifier.from_paper,
-    "code": partial(as_in_code, CodeLossClassifier, coupled_decay=True),
+    "code": partial(
+        CodeClassifier.from_paper, batch_size=100, skorch_callbacks=[CodeOptimiser()]
+    ),
 }
 
 
