@@ -45,16 +45,6 @@ class OneMarginClassifier(OtherMarginsClassifier):
         return 1 - np.eye(lineage.shape[0], dtype=np.float32)
 
 
-class DetachedWeightClassifier(HypEmoClassifier):
-    """Give the weight of Eq. 7 no gradient at all, so the projection stays random."""
-
-    def _build_method(self, *args, **head):
-        head, loss, relations = super()._build_method(*args, **head)
-        distances = loss.distances
-        loss.distances = lambda points, labels: distances(points.detach(), labels)
-        return head, loss, relations
-
-
 class NotebookClassifier(GroupedBertClassifier):
     """Train as Grouped BERT's code does: softmax cross-entropy on sigmoid outputs."""
 

@@ -14,7 +14,6 @@ from candidates import (
     WeightAveraging,
 )
 from controls import (
-    DetachedWeightClassifier,
     LiteralNotebookClassifier,
     NotebookClassifier,
     OneMarginClassifier,
@@ -162,6 +161,9 @@ INTENT_VARIANTS = {
     "8_epochs": hypemo(hierarchy="auto", max_epochs=8),
     "contrastive": hypemo(ContrastiveClassifier, hierarchy="auto"),
     "prototypes_again": hypemo(hierarchy="auto", skorch_callbacks=[PrototypesAgain()]),
+    "contrastive_and_prototypes": hypemo(
+        ContrastiveClassifier, hierarchy="auto", skorch_callbacks=[PrototypesAgain()]
+    ),
 }
 GROUP_VARIANTS = {
     "learned": {},
@@ -261,7 +263,7 @@ for name, make in {
     "self_distilling": hypemo(SelfDistillingClassifier, max_epochs=3),
     "label_attention": hypemo(max_epochs=3, skorch_callbacks=[LabelAttention()]),
     "eq_7": hypemo(**EQ_7, max_epochs=3),
-    "eq_7_detached": hypemo(DetachedWeightClassifier, **EQ_7, max_epochs=3),
+    "eq_7_detached": hypemo(**EQ_7, detach_weight=True, max_epochs=3),
 }.items():
     EXPERIMENTS[f"candidates/{name}"] = Experiment(ED, make, 150)
 for epsilon in (0.025, 0.05, 0.1, 0.2):

@@ -16,7 +16,6 @@ from unittest import mock
 import geoopt
 import numpy as np
 import torch
-from controls import DetachedWeightClassifier
 from experiments import ED, SMALL
 from skorch.callbacks import Callback
 from tasks import TASKS
@@ -116,7 +115,6 @@ class TestAccuracy(Callback):
 VARIANTS = {
     "from_paper": HypEmoClassifier.from_paper,
     "attached": partial(HypEmoClassifier.from_paper, detach_weight=False),
-    "fixed_projection": DetachedWeightClassifier.from_paper,
     "code": partial(
         CodeClassifier.from_paper, batch_size=100, skorch_callbacks=[CodeOptimiser()]
     ),
