@@ -45,6 +45,14 @@ class OneMarginClassifier(OtherMarginsClassifier):
         return 1 - np.eye(lineage.shape[0], dtype=np.float32)
 
 
+class LastingMarginsClassifier(HypEmoClassifier):
+    """The default model, with margins that never fade."""
+
+    def fit(self, X, y, **validation):
+        with mock.patch("hypclf._training.plan._MARGINS_FADE", (1e9, 2e9)):
+            return super().fit(X, y, **validation)
+
+
 class NotebookClassifier(GroupedBertClassifier):
     """Train as Grouped BERT's code does: softmax cross-entropy on sigmoid outputs."""
 

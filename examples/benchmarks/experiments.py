@@ -14,6 +14,7 @@ from candidates import (
     WeightAveraging,
 )
 from controls import (
+    LastingMarginsClassifier,
     LiteralNotebookClassifier,
     NotebookClassifier,
     OneMarginClassifier,
@@ -210,6 +211,9 @@ EXPERIMENTS = {
     f"full/{ED}/adversarial": Experiment(ED, hypemo(**ADVERSARIAL)),
     f"full/{ED}/adversarial/4_epochs": Experiment(
         ED, hypemo(**ADVERSARIAL, max_epochs=4)
+    ),
+    "full/goemotions/lasting_margins": Experiment(
+        "goemotions", hypemo(LastingMarginsClassifier)
     ),
     "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
 }
