@@ -53,6 +53,14 @@ class LastingMarginsClassifier(HypEmoClassifier):
             return super().fit(X, y, **validation)
 
 
+class TreeAloneClassifier(LastingMarginsClassifier, TreeMarginsClassifier):
+    """Lasting margins from the tree, and a start that takes nothing from ancestors."""
+
+    def fit(self, X, y, **validation):
+        with mock.patch("hypclf._training.prototypes._BORROWED", 0):
+            return super().fit(X, y, **validation)
+
+
 class NotebookClassifier(GroupedBertClassifier):
     """Train as Grouped BERT's code does: softmax cross-entropy on sigmoid outputs."""
 

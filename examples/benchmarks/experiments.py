@@ -19,6 +19,7 @@ from controls import (
     NotebookClassifier,
     OneMarginClassifier,
     PaddedClassifier,
+    TreeAloneClassifier,
     TreeMarginsClassifier,
 )
 from peers import SetFitClassifier
@@ -215,6 +216,8 @@ EXPERIMENTS = {
     "full/goemotions/lasting_margins": Experiment(
         "goemotions", hypemo(LastingMarginsClassifier)
     ),
+    "full/goemotions/tree_alone": Experiment("goemotions", hypemo(TreeAloneClassifier)),
+    "full/goemotions/unnormalised": Experiment("goemotions", hypemo(pooling="mean")),
     "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
 }
 for task in (ED, "goemotions"):
