@@ -53,6 +53,17 @@ class LastingMarginsClassifier(HypEmoClassifier):
             return super().fit(X, y, **validation)
 
 
+class LateFadeClassifier(HypEmoClassifier):
+    """The default model, with margins that fade in the third quarter of the steps."""
+
+    def fit(self, X, y, **validation):
+        def late(plan, step):
+            return np.interp(step / plan.n_steps, (0.5, 0.75), (1, 0))
+
+        with mock.patch("hypclf._training.plan.Plan.margin_strength", late):
+            return super().fit(X, y, **validation)
+
+
 class TreeAloneClassifier(LastingMarginsClassifier, TreeMarginsClassifier):
     """Lasting margins from the tree, and a start that takes nothing from ancestors."""
 

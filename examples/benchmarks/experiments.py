@@ -15,6 +15,7 @@ from candidates import (
 )
 from controls import (
     LastingMarginsClassifier,
+    LateFadeClassifier,
     LiteralNotebookClassifier,
     NotebookClassifier,
     OneMarginClassifier,
@@ -216,6 +217,7 @@ EXPERIMENTS = {
     "full/goemotions/lasting_margins": Experiment(
         "goemotions", hypemo(LastingMarginsClassifier)
     ),
+    "full/goemotions/late_fade": Experiment("goemotions", hypemo(LateFadeClassifier)),
     "full/goemotions/tree_alone": Experiment("goemotions", hypemo(TreeAloneClassifier)),
     "full/goemotions/unnormalised": Experiment("goemotions", hypemo(pooling="mean")),
     "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
