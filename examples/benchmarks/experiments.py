@@ -159,8 +159,11 @@ BASELINES = {
     f"setfit/{n_pairs}_{rate}": setfit(n_pairs=n_pairs, learning_rate=rate)
     for n_pairs, rate in product(*SETFIT_GRID)
 }
+RATES = 3.5e-5, 1e-4, 2e-4
 INTENT_VARIANTS = {
     "default": hypemo(hierarchy="auto"),
+    **{f"rate/{rate}": hypemo(hierarchy="auto", learning_rate=rate) for rate in RATES},
+    "adversarial": hypemo(hierarchy="auto", **ADVERSARIAL),
     "8_epochs": hypemo(hierarchy="auto", max_epochs=8),
     "contrastive": hypemo(ContrastiveClassifier, hierarchy="auto"),
     "prototypes_again": hypemo(hierarchy="auto", skorch_callbacks=[PrototypesAgain()]),
@@ -238,6 +241,9 @@ for task in (ED, "clinc150", "goemotions"):
     del EXPERIMENTS[f"full/{task}/default"]
     for name, make in BASELINES.items():
         EXPERIMENTS[f"few/{task}/{name}"] = Experiment(task, make, 10)
+for rate in RATES:
+    make = hypemo(learning_rate=rate)
+    EXPERIMENTS[f"few/{ED}/rate/{rate}"] = Experiment(ED, make, 10)
 for task in INTENTS:
     for name, make in (INTENT_VARIANTS | BASELINES).items():
         EXPERIMENTS[f"intents/{task}/{name}"] = Experiment(task, make, is_few_shot=True)
