@@ -27,6 +27,7 @@ from hypclf._nn.devices import resolve_device, resolve_precision
 from hypclf.metrics import valueeval_f1_score
 
 N_CALIBRATION_BINS = 15
+NOT_SHARES = ["labels_at_0", "log_loss", "texts_a_second"]
 
 
 class TimeLimit(Callback):
@@ -49,7 +50,9 @@ def calibration_error(confidence, correct):
 
 
 def evaluate(clf, split, hierarchy):
+    start = time.perf_counter()
     y, proba = split.y, clf.predict_proba(split.X)
+    seconds = time.perf_counter() - start
     if np.ndim(y) == 2:
         predicted = proba > clf.threshold_
         per_label = f1_score(y, predicted, average=None, zero_division=0)
@@ -71,6 +74,7 @@ def evaluate(clf, split, hierarchy):
         "wrong_branch": np.mean(given != true),
         "ece": calibration_error(proba.max(axis=1), predicted == y),
         "log_loss": -np.log(proba[y[:, None] == clf.classes_]).mean(dtype=float),
+        "texts_a_second": round(len(y) / seconds),
     }
 
 
@@ -137,7 +141,7 @@ def summarise(records, split):
     )
     for name, rows in scores.select_dtypes("number").groupby(level=0):
         rows = rows.dropna(axis=1)
-        rows *= np.where(rows.columns.isin(["labels_at_0", "log_loss"]), 1, 100)
+        rows *= np.where(rows.columns.isin(NOT_SHARES), 1, 100)
         cells = (f"{k} {x.mean():.2f}±{x.std(ddof=0):.2f}" for k, x in rows.items())
         print(f"{name} ({len(rows)} seeds):", ", ".join(cells))
 
