@@ -223,6 +223,8 @@ EXPERIMENTS = {
     "full/goemotions/late_fade": Experiment("goemotions", hypemo(LateFadeClassifier)),
     "full/goemotions/tree_alone": Experiment("goemotions", hypemo(TreeAloneClassifier)),
     "full/goemotions/unnormalised": Experiment("goemotions", hypemo(pooling="mean")),
+    # For comparing encoders by time too, so run it alone on an idle machine.
+    "encoders": Experiment("banking77_5", INTENT_VARIANTS["default"], is_few_shot=True),
     "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
 }
 for task in (ED, "goemotions"):
