@@ -159,7 +159,7 @@ BASELINES = {
     f"setfit/{n_pairs}_{rate}": setfit(n_pairs=n_pairs, learning_rate=rate)
     for n_pairs, rate in product(*SETFIT_GRID)
 }
-RATES = 3.5e-5, 1e-4, 2e-4
+RATES = 3.5e-5, 1e-4, 2e-4, 4e-4
 INTENT_VARIANTS = {
     "default": hypemo(hierarchy="auto"),
     **{f"rate/{rate}": hypemo(hierarchy="auto", learning_rate=rate) for rate in RATES},
