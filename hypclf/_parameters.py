@@ -35,7 +35,8 @@ PARAMETERS_DOC = """\
         It saves memory and leaves the batch as it is. None is ``batch_size``.
     learning_rate : float or "auto", default="auto"
         The peak rate of the encoder, or of the head where the encoder is not
-        trained. ``"auto"`` is lower for a larger encoder.
+        trained. ``"auto"`` is 1e-4 for the default encoder, and less for a larger one
+        unless the training is short.
     head_learning_rate : float, "auto" or None, default="auto"
         The peak rate of the head, while the encoder is trained. None is
         ``learning_rate``.

@@ -157,7 +157,9 @@ class TextClassifier(
                 self, given, rows, encoder, rule, runtime, rng, build
             )
             if len(rows):  # Names alone leave nothing to train on.
-                settled = plan.make_plan(self, model.network, rows, loss, device, seed)
+                settled = plan.make_plan(
+                    self, model.network, rows, loss, device, seed, earlier is not None
+                )
                 path = stem and checkpoints.checkpoint_path(stem, encoder, settled)
                 model = train.train_model(
                     model, loss, settled, rows, valid, (X, y), path

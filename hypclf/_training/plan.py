@@ -21,6 +21,9 @@ from .batches import Examples
 # With few rows, "auto" trains MiniLM for 40 steps, a base model for 110, and a head
 # alone for 300. A head that starts at random gets three times as many.
 _MIN_STEPS_TIMES_RATE, _MIN_HEAD_STEPS, _MAX_AUTO_EPOCHS = 4e-3, 300.0, 30
+# A base model gains from MiniLM's rate, which is three times its own, in a training of
+# up to 200 steps. From there "auto" falls as 1 / steps, to its own rate at about 570.
+_SMALL_RATE, _MAX_RATE_BOOST, _MAX_BOOSTED_STEPS_TIMES_RATE = 1e-4, 3.0, 0.02
 # Margins help while rows are few, but bias the probabilities in a way that no
 # temperature undoes. So they fade out between these numbers of rows seen of each class,
 # and a longer training ends as plain cross-entropy does.
@@ -91,31 +94,31 @@ def make_plan(
     loss: nn.Module,
     device: torch.device,
     seed: int,
+    is_warm: bool,
 ) -> Plan:
     """Settle how to train the network on these rows."""
     trained = None if params.n_trainable_layers == 0 else network.encoder
+    steps_per_epoch = math.ceil(len(train) / params.batch_size)
+    n_epochs = int(
+        _chosen(
+            params.max_epochs, _auto_epochs(params, trained, train, steps_per_epoch)
+        )
+    )
     # 1e-3 for 400 features, and less for more, as their updates add up.
     head_rate = 0.02 / math.sqrt(len(network.head.center))
     if trained is None:
         rate = head_rate = _chosen(params.learning_rate, head_rate)
-        min_steps = _MIN_HEAD_STEPS
     else:
-        rate = _chosen(params.learning_rate, _auto_encoder_rate(trained))
+        rate = _rate_for_size(trained)
+        if not is_warm:  # Larger steps would undo more of the earlier training.
+            rate = _rate_for_steps(rate, n_epochs * steps_per_epoch)
+        rate = _chosen(params.learning_rate, rate)
         head_rate = _chosen(params.head_learning_rate or rate, head_rate)
-        min_steps = _MIN_STEPS_TIMES_RATE / _auto_encoder_rate(trained)
-    if params.head_init == "random":
-        min_steps *= 3
-    n_rows = len(train)
-    steps_per_epoch = math.ceil(n_rows / params.batch_size)
-    usual = 4 if n_rows <= 10_000 else 3 if n_rows <= 100_000 else 2
-    if train.is_mostly_guessed:  # More epochs would only repeat the guesses.
-        usual = 2
-    n_epochs = min(max(usual, round(min_steps / steps_per_epoch)), _MAX_AUTO_EPOCHS)
     return Plan(
         params=params,
-        n_epochs=int(_chosen(params.max_epochs, n_epochs)),
+        n_epochs=n_epochs,
         steps_per_epoch=steps_per_epoch,
-        rows_per_class=n_rows / network.head.settings["n_labels"],
+        rows_per_class=len(train) / network.head.settings["n_labels"],
         encoder_rate=rate,
         head_rate=head_rate,
         max_gradient_norm=_clip_at(params, train, loss) if trained else None,
@@ -138,11 +141,32 @@ def _clip_at(params: TextParameters, train: Examples, loss: nn.Module) -> float:
     return ratio
 
 
-def _auto_encoder_rate(encoder: Encoder) -> float:
+def _auto_epochs(
+    params: TextParameters, trained: Encoder | None, train: Examples, epoch_steps: int
+) -> int:
+    """Return the usual epochs for so many rows, or more if their steps are too few."""
+    usual = 4 if len(train) <= 10_000 else 3 if len(train) <= 100_000 else 2
+    if train.is_mostly_guessed:  # More epochs would only repeat the guesses.
+        usual = 2
+    min_steps = _MIN_HEAD_STEPS
+    if trained is not None:
+        min_steps = _MIN_STEPS_TIMES_RATE / _rate_for_size(trained)
+    if params.head_init == "random":
+        min_steps *= 3
+    return min(max(usual, round(min_steps / epoch_steps)), _MAX_AUTO_EPOCHS)
+
+
+def _rate_for_size(encoder: Encoder) -> float:
     """Return 1e-4 for MiniLM-L6, 3.5e-5 for a base model and 1.7e-5 for a large one."""
     config = encoder.model.config
     size = config.hidden_size * config.num_hidden_layers / (384 * 6)
-    return min(1e-4 * size**-0.75, 1e-3)
+    return min(_SMALL_RATE * size**-0.75, 1e-3)
+
+
+def _rate_for_steps(rate: float, n_steps: int) -> float:
+    """Raise a larger encoder's rate toward MiniLM's, if the training is short."""
+    limit = min(_SMALL_RATE, _MAX_RATE_BOOST * rate)
+    return max(rate, min(limit, _MAX_BOOSTED_STEPS_TIMES_RATE / n_steps))
 
 
 def _chosen(value: Any, auto: float) -> float:

@@ -19,6 +19,47 @@ def test_the_rate_rises_and_falls(classifier, texts, labels, shape, expected):
     assert rates == pytest.approx(expected)
 
 
+class OneEpoch(Callback):
+    def on_epoch_end(self, net, **kwargs):
+        net.stopped_ = True
+
+
+def peak_rate(classifier, texts, labels, n_steps):
+    classifier.set_params(lr_schedule="constant", warmup_fraction=0)
+    classifier.set_params(batch_size=len(texts), max_epochs=n_steps)
+    classifier.set_params(skorch_callbacks=[OneEpoch()]).fit(texts, labels)
+    return classifier.history_[-1]["learning_rate"]
+
+
+@pytest.mark.parametrize(
+    ("for_size", "n_steps", "expected"),
+    [
+        (4e-5, 100, 1e-4),
+        (4e-5, 400, 5e-5),
+        (4e-5, 1000, 4e-5),
+        (1e-5, 100, 3e-5),
+        (5e-4, 10, 5e-4),
+    ],
+)
+def test_a_short_training_raises_a_large_encoders_rate(
+    classifier, texts, labels, monkeypatch, for_size, n_steps, expected
+):
+    monkeypatch.setattr("hypclf._training.plan._rate_for_size", lambda _: for_size)
+    classifier.set_params(learning_rate="auto")
+    assert peak_rate(classifier, texts, labels, n_steps) == pytest.approx(expected)
+
+
+def test_a_warm_start_and_a_given_rate_are_not_raised(
+    classifier, texts, labels, monkeypatch
+):
+    monkeypatch.setattr("hypclf._training.plan._rate_for_size", lambda _: 4e-5)
+    classifier.set_params(learning_rate="auto", warm_start=True)
+    rates = [peak_rate(classifier, texts, labels, 10) for _ in range(2)]
+    assert rates == pytest.approx([1e-4, 4e-5])
+    classifier.set_params(learning_rate=2e-5, warm_start=False)
+    assert peak_rate(classifier, texts, labels, 10) == pytest.approx(2e-5)
+
+
 def test_only_matrices_decay_and_the_head_has_its_own_rate(classifier, texts, labels):
     class NoteGroups(Callback):
         def on_train_begin(self, net, **kwargs):
