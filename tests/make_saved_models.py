@@ -140,6 +140,33 @@ def fit_models():
     search = GridSearchCV(hypemo, {"embedder__n_components": [2, 3]}, cv=2)
     yield "search", search.fit(texts, y), texts[:4]
 
+    model = clone(hypemo).set_params(max_length=16)
+    table = long_columns(texts)
+    yield "hypemo_columns", model.fit(table, y), table[:4].to_dict("list")
+    edges = pd.DataFrame(tree.edges, columns=["parent", "child"]).assign(note="a note")
+    yield (
+        "hypemo_table",
+        clone(hypemo).set_params(hierarchy=edges).fit(texts, y),
+        texts[:4],
+    )
+    model = clone(hypemo).set_params(head_init="random", loss="cross_entropy")
+    yield "hypemo_random_head", model.fit(texts, y), texts[:4]
+    for name, settings in [
+        ("grouped_bert_no_group_loss", {"group_loss_weight": 0.0}),
+        ("grouped_bert_no_skip", {"skip_connection": False}),
+    ]:
+        model = clone(grouped).set_params(encoder="precomputed", **settings)
+        yield name, compressible(model.fit(features, named)), features[:4].tolist()
+    fitted = FrozenEstimator(clone(hypemo).fit(texts[::2], y[::2]))
+    backoff = hypclf.BackoffClassifier(fitted, coverage=0.5, abstain_label="pass")
+    yield "backoff_frozen", backoff.fit(texts[1::2], y[1::2]), texts[::20]
+
+
+def long_columns(texts):
+    """Return three columns, of which the second alone fills a short ``max_length``."""
+    bodies = [f"{text} {text} {text}" for text in texts]
+    return pd.DataFrame({"title": texts[::-1], "body": bodies, "tail": texts})
+
 
 def main():
     FOLDER.mkdir(parents=True, exist_ok=True)
