@@ -10,8 +10,8 @@ from ._estimators.grouper import LabelGrouper as LabelGrouper
 from ._estimators.hypemo import HypEmoClassifier as HypEmoClassifier
 from ._export.encoder import export_encoder as export_encoder
 from ._export.onnx import export_onnx as export_onnx
-from ._files import load as load
-from ._files import save as save
 from ._labels.hierarchy import LabelHierarchy as LabelHierarchy
+from ._saving.files import load as load
+from ._saving.files import save as save
 
 __version__: str

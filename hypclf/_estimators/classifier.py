@@ -26,7 +26,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from hypclf._inputs.texts import read_texts
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.partial import read_partial_targets
-from hypclf._model import schema
 from hypclf._model.cache import warn_of_bad_cache
 from hypclf._model.decision import DecisionRule
 from hypclf._model.model import Model
@@ -41,6 +40,7 @@ from hypclf._nn.devices import (
 from hypclf._nn.encoder import Encoder
 from hypclf._nn.heads import Head, Outputs
 from hypclf._parameters import TextParameters
+from hypclf._saving import encoder_fields, schema
 from hypclf._saving.format import Fields
 from hypclf._saving.state import PlainStateMixin
 from hypclf._sklearn import CallbackSupportMixin, fit_context
@@ -231,7 +231,7 @@ class TextClassifier(
             encoder.train_only_top(self.n_trainable_layers)
         fingerprint = None
         if self.n_trainable_layers == 0 and (root := self._cache_root()):
-            fingerprint = schema.fingerprint(encoder)
+            fingerprint = encoder_fields.fingerprint(encoder)
             try:
                 (root / fingerprint).mkdir(parents=True, exist_ok=True)
             except OSError as error:

@@ -19,8 +19,9 @@ from sklearn.utils import check_random_state
 from skorch.callbacks import Callback, LRScheduler
 from skorch.history import History
 
-from hypclf._model.schema import fingerprint, to_fields
 from hypclf._nn.encoder import Encoder
+from hypclf._saving.encoder_fields import fingerprint
+from hypclf._saving.schema import to_fields
 
 from .data import Data
 from .net import Net, plain_history

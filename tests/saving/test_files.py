@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from skorch.callbacks import EpochTimer
 
 import hypclf
-from hypclf import _files
+from hypclf._saving import files
 from hypclf._saving.format import FORMAT_VERSION
 from hypclf._saving.state import to_plain
 
@@ -32,7 +32,7 @@ def forge(estimator, path, edit):
     state = to_plain(estimator)
     document = json.loads(state["document"])
     edit(document["estimator"], state["arrays"])
-    _files._write({**state, "document": json.dumps(document)}, path)
+    files._write({**state, "document": json.dumps(document)}, path)
 
 
 @pytest.mark.filterwarnings("error")
@@ -119,7 +119,7 @@ def test_a_broken_save_leaves_the_previous_file(
         raise cause
 
     path.write_bytes(b"previous")
-    monkeypatch.setattr(_files, "save_file", write_half)
+    monkeypatch.setattr(files, "save_file", write_half)
     with pytest.raises(raised):
         hypclf.save(grouper, path)
     assert path.read_bytes() == b"previous"
@@ -153,14 +153,14 @@ def test_a_file_of_another_kind_is_refused(path, write):
 
 
 def test_a_file_of_bfloat16_weights_is_refused(path):
-    save_tensors({"weight": torch.zeros(3).bfloat16()}, path, {_files.FORMAT_KEY: "1"})
+    save_tensors({"weight": torch.zeros(3).bfloat16()}, path, {files.FORMAT_KEY: "1"})
     # Once onnx is imported NumPy knows bfloat16, so the file fails at its checksum.
     with pytest.raises(ValueError, match=r"save did not write it|match its checksum"):
         hypclf.load(path)
 
 
 def test_a_newer_file_asks_for_an_upgrade(grouper, path):
-    _files._write({**to_plain(grouper), "format": FORMAT_VERSION + 1}, path)
+    files._write({**to_plain(grouper), "format": FORMAT_VERSION + 1}, path)
     with pytest.raises(ValueError, match=f"format {FORMAT_VERSION + 1}.*Upgrade"):
         hypclf.load(path)
 
@@ -244,7 +244,7 @@ def test_a_tokenizer_that_panics_is_refused(models, path):
 
 def test_a_file_cannot_choose_a_folder_to_write_in(path):
     model = hypclf.HypEmoClassifier(memory="theirs", checkpoint_dir="theirs")
-    _files._write(to_plain(model), path)
+    files._write(to_plain(model), path)
     loaded = hypclf.load(path)
     assert (loaded.memory, loaded.checkpoint_dir) == (None, None)
 
