@@ -21,6 +21,9 @@ __all__ = ["OnnxClassifier"]
 
 FORMAT_VERSION = 1
 SETTINGS, GRAPH, TOKENIZER = "classifier.json", "model.onnx", "tokenizer.json"
+# A subfolder of this name is a whole, checked export that supersedes the files beside
+# it. It is left when an export is killed while it moves its files into place.
+PENDING = ".hypclf-next"
 # Texts are tokenised this many at a time, and run in batches of about this many tokens.
 _TEXTS_PER_CHUNK, _TOKENS_PER_BATCH = 2048, 512
 
@@ -52,6 +55,8 @@ class OnnxClassifier:
                 "the folder's requirements.txt, or run pip install 'tokenizers<1'."
             )
         folder = Path(folder).expanduser()
+        if (folder / PENDING).is_dir():
+            folder = folder / PENDING
         self._settings = settings = _read_settings(folder)
         classes = settings["classes"]
         self.classes_ = np.array(
