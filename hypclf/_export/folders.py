@@ -1,10 +1,10 @@
 """What both exports share: finding the model, and replacing a folder's files safely."""
 
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from hypclf._backoff import BackoffClassifier
@@ -12,6 +12,16 @@ from hypclf._estimators.classifier import TextClassifier
 from hypclf._labels.wrappers import unwrap
 from hypclf._nn.encoder import Encoder
 from hypclf._nn.pretrained import rebuild
+from hypclf._replace import (
+    clear_litter,
+    scratch_folder,
+    seal,
+    sole_writer,
+    unlocked_scratch_folders,
+)
+from hypclf.serving import PENDING
+
+from .layouts import LAYOUTS, Layout, file_names
 
 
 def find_classifier(estimator: Any) -> tuple[Any, Encoder, BackoffClassifier | None]:
@@ -51,35 +61,114 @@ def plain_model(encoder: Encoder) -> Any:
 def staged(folder: str | os.PathLike, marker: str) -> Iterator[Path]:
     """Yield a draft folder, whose files go into ``folder`` only if the block succeeds.
 
-    Other files there are kept. A file is replaced only in a folder that holds
-    ``marker``, and so is an earlier export.
+    They replace those of an earlier export, which its ``marker`` lists. Any other file
+    is the user's, and is kept.
+
+    One rename makes the draft the folder's pending export. That stays whole while its
+    files are put in place, so whoever finds it can read it or finish the work.
     """
+    layout = LAYOUTS[marker]
     folder = Path(folder).expanduser().resolve()
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"Expected the path of a folder, but {folder} is a file.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    home = folder if folder.exists() else folder.parent  # It may be a mount point.
-    with TemporaryDirectory(dir=home, prefix=".hypclf-") as scratch:
-        draft, replaced = Path(scratch, "new"), Path(scratch, "old")
+
+    # The draft lies inside the folder, which may be a mount point.
+    with _created(folder), scratch_folder(folder) as scratch:
+        with sole_writer(folder):
+            _finish_pending(folder)
+            layout.refuse_clashes(folder, [marker, *layout.usual])
+        clear_litter(folder)
+        clear_litter(folder.parent)
+
+        draft = scratch / "export"
         draft.mkdir()
-        replaced.mkdir()
         yield draft
 
-        names = sorted(path.name for path in draft.iterdir())
-        clashes = [name for name in names if (folder / name).exists()]
-        if clashes and marker not in clashes:
-            raise ValueError(
-                f"{folder} has its own {clashes[0]}, and is no earlier export. Choose "
-                "a new folder, so that nothing of yours is overwritten."
-            )
-        folder.mkdir(exist_ok=True)
-        moves = [(folder / name, replaced / name) for name in clashes]
-        moves += [(draft / name, folder / name) for name in names]
-        try:
-            for source, target in moves:
-                source.replace(target)
-        except BaseException:
-            for source, target in reversed(moves):
-                if target.exists() and not source.exists():
-                    target.replace(source)
-            raise
+        layout.list_files(draft)
+        with sole_writer(folder):
+            _finish_pending(folder)  # Another export may have been killed meanwhile.
+            names = file_names(draft)
+            layout.refuse_clashes(folder, names)
+            for name in names:
+                seal(draft / name, like=layout.permissions_model(folder, name))
+            draft.replace(folder / PENDING)
+            _finish_pending(folder)
+
+
+@contextmanager
+def _created(folder: Path) -> Iterator[None]:
+    """Make a folder if it is absent, and remove it again if it stays empty."""
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    finally:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _finish_pending(folder: Path) -> None:
+    """Put a pending export's files in place. After a kill, this can start again."""
+    pending = folder / PENDING
+    if not pending.exists():
+        return
+    layout = _layout_of(pending)
+    layout.refuse_clashes(folder, [layout.marker])
+    names = file_names(pending)
+    outdated = layout.files_of_export(folder).difference(names)
+    gates = [name for name in layout.gates if name in names or name in outdated]
+
+    for name in gates:
+        (folder / name).unlink(missing_ok=True)
+    for name in outdated:
+        _remove(folder, name)
+    for subfolder in filter(Path.is_dir, pending.rglob("*")):
+        (folder / subfolder.relative_to(pending)).mkdir(parents=True, exist_ok=True)
+
+    with scratch_folder(folder) as scratch:
+        for number, name in enumerate(layout.in_order(names)):
+            twin = scratch / str(number)
+            _link_or_copy(pending / name, twin)
+            twin.replace(folder / name)
+        _clear_unlocked_drafts(folder, layout)
+        # Removed where it stands, it would for a moment be pending and not whole.
+        pending.replace(scratch / "finished")
+
+
+def _layout_of(pending: Path) -> Layout:
+    for layout in LAYOUTS.values():
+        if pending.is_dir() and layout.files_of_export(pending):
+            return layout
+    raise ValueError(
+        f"{pending} is in the way, and is no export. Move it, or choose a new folder."
+    )
+
+
+def _remove(folder: Path, name: str) -> None:
+    """Remove a file, and the subfolder that this leaves empty."""
+    path = folder / name
+    path.unlink(missing_ok=True)
+    with suppress(OSError):
+        path.parent.rmdir()
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except OSError:  # FAT and most mounted buckets have no hard links.
+        shutil.copyfile(source, target)
+        seal(target, like=source)
+
+
+def _clear_unlocked_drafts(folder: Path, layout: Layout) -> None:
+    """Remove what an earlier release left of exports that are now superseded."""
+    for scratch in unlocked_scratch_folders(folder):
+        with suppress(OSError):
+            is_export = {path.name for path in scratch.iterdir()} == {"new", "old"}
+            replaced = scratch / "old"
+            has_marker = (replaced / layout.marker).exists()
+            # It took any file with the marker's name for its own, and moved it there.
+            holds_users_files = has_marker and not layout.files_of_export(replaced)
+            if is_export and not holds_users_files:
+                shutil.rmtree(scratch)

@@ -1,12 +1,11 @@
 """The state of a fit on disk, from which the same fit goes on after a crash."""
 
 import copy
-import os
 import re
 import time
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,12 @@ from typing import Any
 import joblib
 import numpy as np
 import torch
-from filelock import FileLock
 from sklearn.utils import check_random_state
 from skorch.callbacks import Callback, LRScheduler
 from skorch.history import History
 
 from hypclf._nn.encoder import Encoder
+from hypclf._replace import clear_litter, locked, replacing
 from hypclf._saving.encoder_fields import fingerprint
 from hypclf._saving.schema import to_fields
 
@@ -29,6 +28,7 @@ from .plan import Plan
 
 # Within a long epoch, the most work that a crash can cost.
 SECONDS_BETWEEN_SAVES = 600
+_LOCK_NAME = re.compile(r"[0-9a-f]{32}\.lock")
 # A fit resumes from its checkpoint even if these have changed.
 _INCIDENTAL = {"checkpoint_dir", "memory", "skorch_callbacks", "verbose", "warm_start"}
 # These count by what was read from them. Reading a networkx graph, say, changes it.
@@ -65,7 +65,10 @@ def random_numbers(random_state: Any, stem: Path | None) -> np.random.RandomStat
     """
     if random_state is not None:
         return copy.deepcopy(check_random_state(random_state))
-    return np.random.RandomState(int(stem.name[:8], 16) if stem else None)
+    if stem is None:
+        return np.random.RandomState()
+    seed = int(stem.name[:8], 16)  # The name is a hash, and a seed has 32 bits.
+    return np.random.RandomState(seed)
 
 
 def checkpoint_path(stem: Path, encoder: Encoder | None, plan: Plan) -> Path:
@@ -114,15 +117,10 @@ class Resume(Callback):
 
     def _save(self, net: Net) -> None:
         state = {"net": _state_of(net), "callbacks": [c.state_ for c in self.stateful]}
-        partial = self.path.with_suffix(".partial")
         try:
-            with partial.open("wb") as file:
+            with replacing(self.path) as draft, draft.open("wb") as file:
                 torch.save(state, file)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self.path)
         except (OSError, RuntimeError) as error:  # torch wraps a failed write
-            partial.unlink(missing_ok=True)
             raise OSError(
                 f"Cannot write a checkpoint in {self.path.parent}; the disk may be "
                 "full. Free some space and fit again, to resume from the last one."
@@ -136,7 +134,9 @@ def _state_of(net: Net) -> dict[str, Any]:
     history = plain_history(net.history)
     for row, original in zip(history, net.history, strict=True):
         row["batches"] = plain_history(original["batches"])
-    device = None if net.device.type == "cpu" else torch.get_device_module(net.device)
+    device_generator = None
+    if net.device.type != "cpu":
+        device_generator = torch.get_device_module(net.device).get_rng_state(net.device)
     return {
         "step": net.step_,
         "stopped": net.stopped_,
@@ -148,7 +148,7 @@ def _state_of(net: Net) -> dict[str, Any]:
         "schedulers": plain_history([vars(s) for s in _schedulers(net)]),
         "scaler": net.scaler_.state_dict(),
         "cpu_generator": torch.get_rng_state(),
-        "generator": device and device.get_rng_state(net.device),
+        "generator": device_generator,
     }
 
 
@@ -177,8 +177,20 @@ def _schedulers(net: Net) -> list[Any]:
 @contextmanager
 def reserved(path: Path) -> Iterator[None]:
     """Keep a checkpoint's file for one fit, and remove it if that fit succeeds."""
+    clear_litter(path.parent)
+    _clear_locks(path.parent)
     # Only an identical fit has the same path, and it waits here.
-    with FileLock(path.with_suffix(".lock")):
+    with locked(path.with_suffix(".lock")):
         yield
         path.unlink(missing_ok=True)
-        path.with_suffix(".partial").unlink(missing_ok=True)
+
+
+def _clear_locks(folder: Path) -> None:
+    """Remove the lock files of fits that are no longer running."""
+    for lock_file in list(folder.glob("*.lock")):
+        with suppress(OSError):
+            is_ours = _LOCK_NAME.fullmatch(lock_file.name)
+            if is_ours and lock_file.stat().st_size == 0:
+                with locked(lock_file, wait=False):
+                    # Earlier releases drafted a checkpoint under this name.
+                    lock_file.with_suffix(".partial").unlink(missing_ok=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pooch
 
+from hypclf._replace import replacing
 from hypclf._sklearn import StrOptions
 
 FETCH_CONSTRAINTS = {
@@ -50,7 +51,9 @@ class Source:
             return path
 
         try:
-            pooch.retrieve(url, known_hash=expected, fname=name, path=path.parent)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as draft:
+                pooch.retrieve(url, known_hash=expected, fname=name, path=draft.parent)
         except (OSError, ValueError) as error:
             raise OSError(
                 f"Could not download {url}: {error}\nTry again, or get the file "

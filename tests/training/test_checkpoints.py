@@ -14,6 +14,7 @@ from sklearn.metrics import make_scorer
 from skorch.callbacks import Callback
 
 from hypclf import HypEmoClassifier
+from hypclf._replace import locked
 from hypclf._training import checkpoints
 
 
@@ -58,7 +59,7 @@ def test_a_resumed_fit_equals_an_unbroken_one(
     np.testing.assert_array_equal(
         classifier.decision_function(texts), unbroken.decision_function(texts)
     )
-    assert not list(tmp_path.glob("*.checkpoint"))
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_best_epoch_before_the_crash_is_restored(classifier, tmp_path, texts, labels):
@@ -159,15 +160,33 @@ def test_a_process_killed_while_writing_resumes(
         [sys.executable, "-c", KILLED_IN_ITS_SECOND_WRITE], cwd=tmp_path
     )
     assert killed.returncode == -signal.SIGKILL
-    assert list(tmp_path.glob("*.partial"))
+    assert list(tmp_path.glob(".hypclf-*/*.checkpoint"))
 
     Crash.steps.clear()
     clf.set_params(skorch_callbacks=[Crash()]).fit(texts, labels)
     assert Crash.steps[0] == 3
+    assert list(tmp_path.iterdir()) == [tmp_path / "job.joblib"]
     # Another process may use another number of threads, and so round differently.
     np.testing.assert_allclose(
         clf.predict_proba(texts), unbroken.predict_proba(texts), atol=1e-5
     )
+
+
+def test_a_fit_clears_the_locks_of_fits_that_are_over(tmp_path):
+    running, over, other = (tmp_path / f"{digit * 32}.lock" for digit in "abc")
+    litter = [over, over.with_suffix(".partial")]
+    kept = [
+        over.with_suffix(".checkpoint"),
+        running.with_suffix(".partial"),
+        tmp_path / "mine.lock",
+    ]
+    for path in litter + kept:
+        path.touch()
+    other.write_text("mine")
+    with locked(running):
+        with checkpoints.reserved(tmp_path / f"{'d' * 32}.checkpoint"):
+            pass
+        assert set(tmp_path.iterdir()) == {running, other, *kept}
 
 
 def test_zeroed_bytes_are_noticed(classifier, tmp_path, texts, labels):
