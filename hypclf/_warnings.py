@@ -3,9 +3,28 @@
 import re
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 # The packages whose frames can lie between the user's code and a warning.
 _LIBRARIES = {"contextlib", "functools", "hypclf", "joblib", "sklearn", "skorch"}
+
+_held_back: ContextVar[list[str] | None] = ContextVar("held_back", default=None)
+
+
+@contextmanager
+def held_back() -> Iterator[list[str]]:
+    """Collect this thread's messages from `warn`, in place of giving them.
+
+    ``warnings.catch_warnings`` would silence every other thread too.
+    """
+    messages: list[str] = []
+    token = _held_back.set(messages)
+    try:
+        yield messages
+    finally:
+        _held_back.reset(token)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -14,6 +33,9 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     Python's own rule of "once for each line" would not do. scikit-learn resets it in
     every fold, and the counts in a message differ between folds.
     """
+    if (messages := _held_back.get()) is not None:
+        messages.append(message)
+        return
     call, level = sys._getframe(), 2
     while (caller := call.f_back) is not None:
         if caller.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:

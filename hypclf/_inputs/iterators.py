@@ -19,5 +19,6 @@ class KeepsIterators:
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, Iterator) and name in ("hierarchy", "label_groups"):
             value = list(islice(value, _MAX_ROWS))
-            value = as_table(value) if name == "hierarchy" else value
+            if name == "hierarchy":
+                value = as_table(value)
         super().__setattr__(name, value)

@@ -5,16 +5,15 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
-from sklearn.frozen import FrozenEstimator
 
-from hypclf._labels.hierarchy import LabelHierarchy
+from hypclf._replace import replacing
 from hypclf._saving.format import ESTIMATORS, check_version, class_name
+from hypclf._saving.settings import UnreadableHierarchy
 from hypclf._saving.state import PlainState, from_plain, to_plain
 from hypclf._warnings import warn
 
@@ -22,19 +21,14 @@ FORMAT_KEY = "hypclf_format"
 # These belong to one machine, and a stranger's file must not choose where we write.
 LOCAL_FOLDERS = ("memory", "checkpoint_dir")
 # These hold code, and no prediction depends on them.
-TRAINING_HOOKS = (
-    "scoring",
-    "skorch_callbacks",
-    "_skl_callbacks",
-    "_parent_callback_ctx",
-)
+TRAINING_HOOKS = ("scoring", "skorch_callbacks", "_skl_callbacks")
 
 
 def save(estimator: Any, path: str | os.PathLike) -> None:
     """Save an estimator to one file that holds no pickle.
 
     The file is replaced in one step, so an interrupted save leaves the previous one
-    whole.
+    whole. Of a ``hierarchy``, only the edges are saved.
 
     Parameters
     ----------
@@ -74,17 +68,8 @@ def save(estimator: Any, path: str | os.PathLike) -> None:
     if not path.parent.is_dir() or path.is_dir():
         raise ValueError(f"Expected the path of a file in a folder that exists: {path}")
 
-    left_out: list[str] = []
-    state = to_plain(_without_folders(estimator, left_out), simplify=_simplify)
-    for key, value in state["objects"].items():
-        if key.rpartition(".")[2] not in TRAINING_HOOKS:
-            raise TypeError(
-                f"Cannot save {key[1:]}, a {type(value).__name__}, without pickle. Set "
-                "it to plain data (numbers, strings, lists, dicts, arrays or pandas "
-                "objects), or use joblib.dump."
-            )
-        left_out.append(key[1:])
-
+    state = to_plain(estimator, simplify=_simplify, withhold=LOCAL_FOLDERS)
+    left_out = _settings_left_out(state["objects"])
     _write(state, path)
     if left_out:
         warn(
@@ -120,7 +105,7 @@ def load(path: str | os.PathLike) -> Any:
     """
     state = _read(Path(path).expanduser())
     try:
-        estimator = from_plain(state)
+        return from_plain(state, ignore=LOCAL_FOLDERS)
     except (ImportError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:
@@ -129,34 +114,33 @@ def load(path: str | os.PathLike) -> Any:
         raise ValueError(
             f"{path} does not describe a valid model ({type(error).__name__}: {error})."
         ) from error
-    return _without_folders(estimator, [])
 
 
-def _without_folders(estimator: Any, unset: list[str]) -> Any:
-    """Return a shallow copy that names no folder, and list in ``unset`` those lost."""
-    if type(estimator) is FrozenEstimator:
-        return FrozenEstimator(_without_folders(estimator.estimator, unset))
-    if class_name(estimator) not in ESTIMATORS:
-        return estimator
-    portable, attributes = object.__new__(type(estimator)), vars(estimator)
-    names = [name for name in LOCAL_FOLDERS if attributes.get(name) is not None]
-    unset += [name for name in names if name not in unset]
-    # A back-off holds its classifier under two names.
-    copies = {
-        id(value): _without_folders(value, unset) for value in attributes.values()
-    }
-    vars(portable).update({name: copies[id(x)] for name, x in attributes.items()})
-    vars(portable).update(dict.fromkeys(names))
-    return portable
+def _settings_left_out(objects: dict[str, Any]) -> list[str]:
+    """Name the settings that the file will lack, and refuse to lack any that matter."""
+    dispensable = LOCAL_FOLDERS + TRAINING_HOOKS
+    names = set()
+    for path, value in objects.items():
+        if isinstance(value, UnreadableHierarchy):
+            raise value.error()
+        name = path.rpartition(".")[2]
+        if name not in dispensable:
+            raise TypeError(
+                f"Cannot save {path.removeprefix('.')}, a {type(value).__name__}, "
+                "without pickle. Set it to plain data (numbers, strings, lists, dicts, "
+                "arrays or pandas objects), or use joblib.dump."
+            )
+        names.add(name)
+    return sorted(names, key=dispensable.index)
 
 
 def _simplify(name: str, value: Any) -> Any:
     """Find plain data that means the same to the estimator."""
-    if name == "hierarchy":
-        return LabelHierarchy(value)
     if name == "device":
         return str(value)
-    return dict(value) if isinstance(value, Mapping) else value
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value
 
 
 def _write(state: PlainState, path: Path) -> None:
@@ -164,19 +148,11 @@ def _write(state: PlainState, path: Path) -> None:
     arrays = {**state["arrays"], "document": document}
     metadata = {FORMAT_KEY: str(state["format"])}
     arrays["checksum"] = _checksum(arrays, metadata)
-    with TemporaryDirectory(dir=path.parent, prefix=".hypclf-") as folder:
-        draft = Path(folder, path.name)
-        # safetensors makes a file that only its owner can read, unlike open().
-        draft.touch()
-        mode = (path if path.exists() else draft).stat().st_mode
+    with replacing(path) as draft:
         try:
             save_file(arrays, draft, metadata)
         except SafetensorError as error:
             raise OSError(f"Could not write {path}: {error}") from error
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.chmod(mode)
-        draft.replace(path)
 
 
 def _read(path: Path) -> PlainState:
@@ -197,9 +173,8 @@ def _read(path: Path) -> PlainState:
         ) from error
 
     checksum = arrays.pop("checksum", None)
-    if "document" not in arrays or not np.array_equal(
-        checksum, _checksum(arrays, metadata)
-    ):
+    is_intact = np.array_equal(checksum, _checksum(arrays, metadata))
+    if not is_intact or "document" not in arrays:
         raise ValueError(
             f"{path} is damaged: its content does not match its checksum. Copy it "
             "again, or save the model again."

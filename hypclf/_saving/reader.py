@@ -3,6 +3,7 @@
 import inspect
 import reprlib
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ class Reader:
         The arrays that the description refers to.
     objects : dict of str to object
         The attributes with no plain form, by their paths.
+    ignore : collection of str
+        Attributes that are not read, so that parameters keep their defaults.
 
     Attributes
     ----------
@@ -42,9 +45,15 @@ class Reader:
         The arrays that nothing has referred to yet. Each can be used once.
     """
 
-    def __init__(self, arrays: dict[str, np.ndarray], objects: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        arrays: dict[str, np.ndarray],
+        objects: dict[str, Any],
+        ignore: Collection[str],
+    ) -> None:
         self.unused = dict(arrays)
         self.objects = objects
+        self.ignore = ignore
 
     def estimator(self, node: Any, into: Any = None) -> Any:
         """Fill the blank estimator ``into``, or else one of the class described."""
@@ -69,6 +78,8 @@ class Reader:
     def _section(self, owner: Any, nodes: dict[str, Any]) -> Fields:
         values = Fields()
         for name, node in nodes.items():
+            if name in self.ignore:
+                continue
             match node:
                 case {"object": key}:
                     if key in self.objects:  # `save` writes none of them.

@@ -1,7 +1,7 @@
 """The two functions behind both pickling and ``hypclf.save``."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar, TypedDict
 
 import numpy as np
@@ -10,6 +10,7 @@ import hypclf
 from hypclf._saving import format1
 from hypclf._saving.format import FORMAT_VERSION, Fields, check_version
 from hypclf._saving.reader import Reader
+from hypclf._saving.settings import settings_to_keep
 from hypclf._saving.writer import Writer
 
 
@@ -35,7 +36,10 @@ class PlainState(TypedDict):
 
 
 def to_plain(
-    estimator: Any, *, simplify: Callable[[str, Any], Any] | None = None
+    estimator: Any,
+    *,
+    simplify: Callable[[str, Any], Any] | None = None,
+    withhold: Collection[str] = (),
 ) -> PlainState:
     """Turn an estimator, fitted or not, into plain data.
 
@@ -46,13 +50,15 @@ def to_plain(
     simplify : callable, default=None
         Given the name and value of an attribute with no plain form, returns a value
         to try in its place.
+    withhold : collection of str, default=()
+        Settings that go among the ``objects`` even if they are plain, unless None.
 
     Returns
     -------
     PlainState
         The same for equal estimators, in any process.
     """
-    writer = Writer(simplify)
+    writer = Writer(simplify, withhold)
     document = {"hypclf": hypclf.__version__, "estimator": writer.estimator(estimator)}
     return {
         "format": FORMAT_VERSION,
@@ -62,7 +68,9 @@ def to_plain(
     }
 
 
-def from_plain(state: PlainState, *, into: Any = None) -> Any:
+def from_plain(
+    state: PlainState, *, into: Any = None, ignore: Collection[str] = ()
+) -> Any:
     """Turn plain data back into an estimator.
 
     Parameters
@@ -71,6 +79,8 @@ def from_plain(state: PlainState, *, into: Any = None) -> Any:
         What ``to_plain`` returned, in this release or an earlier one.
     into : estimator, default=None
         A blank instance to fill. By default, one of the class that the state names.
+    ignore : collection of str, default=()
+        Settings that take their defaults, whatever the state says.
 
     Returns
     -------
@@ -81,7 +91,7 @@ def from_plain(state: PlainState, *, into: Any = None) -> Any:
     node = json.loads(state["document"])["estimator"]
     if state["format"] == 1:
         node = format1.upgrade(node, state["objects"])
-    reader = Reader(state["arrays"], state["objects"])
+    reader = Reader(state["arrays"], state["objects"], ignore)
     estimator = reader.estimator(node, into)
     if reader.unused:
         raise ValueError(f"The saved state has {len(reader.unused)} unused arrays.")
@@ -89,20 +99,29 @@ def from_plain(state: PlainState, *, into: Any = None) -> Any:
 
 
 class FittedFields:
-    """Tell the writer and the reader what an estimator's fitted state is."""
+    """Tell the writer and the reader what an estimator's fitted state is.
+
+    It also keeps the user's data out of a pickle of the estimator's attributes.
+    """
 
     # The attributes that ``fit`` sets. Unless the two methods below are overridden,
     # each is saved as a field of its own name, less the underscore.
     _fitted_attributes: ClassVar[tuple[str, ...]] = ()
 
+    def __getstate__(self) -> Mapping[str, Any]:
+        return settings_to_keep(vars(self))
+
     def _fitted_fields(self) -> Fields:
-        names = self._fitted_attributes
-        return Fields({name[:-1]: getattr(self, name, None) for name in names})
+        fields = Fields()
+        for name in self._fitted_attributes:
+            fields[name.removesuffix("_")] = getattr(self, name, None)
+        return fields
 
     def _restore_fitted(self, fields: Fields) -> None:
         for name in self._fitted_attributes:
-            if fields[name[:-1]] is not None:
-                setattr(self, name, fields[name[:-1]])
+            value = fields[name.removesuffix("_")]
+            if value is not None:
+                setattr(self, name, value)
 
 
 class PlainStateMixin(FittedFields):

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from hypclf._saving.format import (
     class_name,
     parts_of,
 )
+from hypclf._saving.settings import settings_to_keep
 from hypclf._sklearn import MethodMetadataRequest
 
 # Well inside the recursion limit of Python's JSON parser. It also stops at a cycle.
@@ -37,6 +38,8 @@ class Writer:
     simplify : callable or None
         Given the name and value of an attribute with no plain form, returns a value
         to try in its place.
+    withhold : collection of str
+        Attributes that are treated as having no plain form, unless they are None.
 
     Attributes
     ----------
@@ -46,14 +49,17 @@ class Writer:
         The attributes with no plain form, by their paths, such as ``".scoring"``.
     """
 
-    def __init__(self, simplify: Callable[[str, Any], Any] | None) -> None:
+    def __init__(
+        self, simplify: Callable[[str, Any], Any] | None, withhold: Collection[str]
+    ) -> None:
         self.simplify = simplify
+        self.withhold = withhold
         self.arrays: dict[str, np.ndarray] = {}
         self.objects: dict[str, Any] = {}
 
     def estimator(self, estimator: Any, path: str = "") -> dict[str, Any]:
         """Describe the parameters and fitted attributes of an estimator."""
-        settings = dict(sorted(vars(estimator).items()))
+        settings = dict(sorted(settings_to_keep(vars(estimator)).items()))
         requests = _requests(settings.pop("_metadata_request", None))
         output = self._whole_value(settings.pop("_sklearn_output_config", None))
         fitted = None
@@ -77,10 +83,13 @@ class Writer:
             try:
                 nodes[name] = self._attribute(owner, name, value, key)
             except NotPlainError:
-                nodes[name], self.objects[key] = {"object": key}, value
+                nodes[name] = {"object": key}
+                self.objects[key] = value
         return nodes
 
     def _attribute(self, owner: Any, name: str, value: Any, path: str) -> Any:
+        if name in self.withhold and value is not None:
+            raise NotPlainError
         if class_name(value) in parts_of(owner):
             return {"estimator": self.estimator(value, path)}
         if type(value) is FrozenEstimator:
