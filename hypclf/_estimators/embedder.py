@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -22,7 +21,8 @@ from tqdm.auto import tqdm
 from hypclf._inputs.tables import is_collection
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import ancestor_matrix, locate
-from hypclf._labels.reconstruction import check_points, reconstruction_ranks
+from hypclf._labels.poincare import check_points, distance_table, separations
+from hypclf._labels.reconstruction import reconstruction_ranks
 from hypclf._nn.devices import resolve_device
 from hypclf._nn.embedding.lineage import Lineage
 from hypclf._saving.state import PlainStateMixin
@@ -209,12 +209,7 @@ class PoincareLabelEmbedder(
                 f"Expected points with {self._n_features_out} coordinates, as in "
                 f"embedding_; got {points.shape[1]}."
             )
-        # From one point, Eq. 6 grows with |x - y|² / (1 - |y|²).
-        gaps = _gaps(self.embedding_)
-        rows = [
-            np.argmin(cdist([point], self.embedding_, "sqeuclidean") / gaps)
-            for point in points
-        ]
+        rows = [apart.argmin() for apart in separations(points, self.embedding_)]
         return self.nodes_[rows]
 
     def distances(self, labels: Any = None) -> np.ndarray:
@@ -231,20 +226,15 @@ class PoincareLabelEmbedder(
             Symmetric, with zeros on the diagonal.
         """
         check_is_fitted(self)
-        points = self.embedding_[
-            slice(None) if labels is None else self._locate(labels)
-        ]
+        points = self.embedding_
+        if labels is not None:
+            points = points[self._locate(labels)]
         if len(points) > MAX_DISTANCE_LABELS:
             raise ValueError(
                 f"A table of distances holds at most {MAX_DISTANCE_LABELS:,} labels; "
                 f"got {len(points):,}. Pass the ones that you need as `labels`."
             )
-        # Eq. 6, in place, and from differences: a matrix product cancels near the rim.
-        table = cdist(points, points)
-        roots = np.sqrt(_gaps(points))
-        for row, root in zip(table, roots, strict=True):
-            row[:] = 2 * np.arcsinh(row / (root * roots))
-        return table
+        return distance_table(points, points)
 
     def score(self, X: Any, y: None = None) -> float:
         """Give the mean average precision with which nodes rank their ancestors.
@@ -314,7 +304,3 @@ def _read_labels(X: Any) -> Iterable[Any]:
         if cells.shape[1:] in [(), (1,)] and not any(map(is_collection, cells.flat)):
             return cells.flat
     return LabelHierarchy(X).nodes
-
-
-def _gaps(points: np.ndarray) -> np.ndarray:
-    return 1 - np.square(points).sum(axis=1)

@@ -1,14 +1,13 @@
 """How well points in the Poincaré ball give back a hierarchy."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
-from sklearn.utils import check_array
 
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import ancestor_matrix
+from hypclf._labels.poincare import check_points, separations
 
 
 class Reconstruction(NamedTuple):
@@ -34,30 +33,15 @@ def reconstruction_ranks(
             f"in the order of its nodes; got an array of shape {points.shape}."
         )
     ancestors = ancestor_matrix(hierarchy)
-    # d(u, v) = arcosh(1 + 2 |u - v|^2 / ((1 - |u|^2) (1 - |v|^2))), so from one u the
-    # order of the distances is that of |u - v|^2 / (1 - |v|^2).
-    scale = 1 / (1 - np.square(points).sum(axis=1))
+    n_roots = len(hierarchy.roots)  # They come first, and have no ancestor to rank.
     rank_sum, precisions = 0, []
-    for node in range(len(hierarchy.roots), len(points)):
+    for node, apart in enumerate(separations(points[n_roots:], points), start=n_roots):
         above = ancestors.indices[ancestors.indptr[node] : ancestors.indptr[node + 1]]
-        # Differences, since a matrix product cancels badly near the ball's rim.
-        gaps = cdist(points[node, None], points, "sqeuclidean")[0] * scale
-        to_ancestors = np.sort(gaps[above])
-        gaps[above] = gaps[node] = np.inf
-        rivals = np.sort(gaps[gaps <= to_ancestors[-1]])
+        to_ancestors = np.sort(apart[above])
+        apart[above] = apart[node] = np.inf
+        rivals = np.sort(apart[apart <= to_ancestors[-1]])
         n_nearer = np.searchsorted(rivals, to_ancestors, side="right")
         n_found = np.arange(1, len(above) + 1)
         rank_sum += (1 + n_nearer).sum()
         precisions.append(np.mean(n_found / (n_found + n_nearer)))
     return Reconstruction(float(rank_sum / ancestors.nnz), float(np.mean(precisions)))
-
-
-def check_points(points: Any) -> np.ndarray:
-    """Return a matrix of points in float64, if all are strictly inside the ball."""
-    points = check_array(points, dtype=np.float64, ensure_all_finite=False)
-    if n_outside := np.count_nonzero(~(np.square(points).sum(axis=1) < 1)):
-        raise ValueError(
-            f"Points must be finite and strictly inside the unit ball; {n_outside:,} "
-            f"of {len(points):,} have a norm of 1 or more, or hold NaN."
-        )
-    return points

@@ -2,6 +2,7 @@
 
 Equation numbers are those of HypEmo (Chen et al., 2023). No function branches on a
 tensor's value, so each can be captured in a CUDA graph. Use float32 or float64.
+Code that may not import torch has the distance in `hypclf._labels.poincare`.
 """
 
 import torch
@@ -32,7 +33,7 @@ def distance(x: Tensor, y: Tensor) -> Tensor:
     >>> distance(torch.tensor([0.0, 0.0]), torch.tensor([0.5, 0.0]))  # log 3
     tensor(1.0986)
     """
-    return 2 * torch.asinh(_norm(x - y) * _stretch(x) * _stretch(y)).squeeze(-1)
+    return _from_chord(_norm(x - y), _stretch(x), _stretch(y)).squeeze(-1)
 
 
 def pairwise_distance(x: Tensor, y: Tensor) -> Tensor:
@@ -44,7 +45,7 @@ def pairwise_distance(x: Tensor, y: Tensor) -> Tensor:
     """
     squared = _squared_norm(x) + _squared_norm(y).mT - 2 * x @ y.mT
     chord = squared.clamp_min(_eps(x) ** 2).sqrt()
-    return 2 * torch.asinh(chord * _stretch(x) * _stretch(y).mT)
+    return _from_chord(chord, _stretch(x), _stretch(y).mT)
 
 
 def midpoint(weights: Tensor, points: Tensor) -> Tensor:
@@ -59,6 +60,11 @@ def midpoint(weights: Tensor, points: Tensor) -> Tensor:
     squared_norm = time.square() - space.square().sum(dim=1, keepdim=True)
     norm = squared_norm.clamp(min=0).sqrt().maximum(weights.sum(dim=1, keepdim=True))
     return (space / (time + norm)).nan_to_num()
+
+
+def _from_chord(chord: Tensor, stretch_x: Tensor, stretch_y: Tensor) -> Tensor:
+    """Return the distance between x and y, given ``|x - y|``."""
+    return 2 * torch.asinh(chord * stretch_x * stretch_y)
 
 
 def _stretch(x: Tensor) -> Tensor:

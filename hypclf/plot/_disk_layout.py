@@ -7,6 +7,7 @@ from matplotlib.text import Text
 
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import first_parents, reading_order, top_branches
+from hypclf._labels.poincare import distance_table
 
 from ._canvas import FAINT, LITERAL, for_text, settle
 from ._lettering import LINE_HEIGHT, MIN_FONT_SIZE, fitting_size, measure, shorten
@@ -46,7 +47,8 @@ def lay_out(hierarchy: LabelHierarchy, embedding: np.ndarray | None) -> np.ndarr
         depths = np.array(hierarchy._graph.depths) + (len(hierarchy.roots) > 1)
         distances = np.sqrt(depths)
     else:
-        distances = np.arctanh(np.linalg.norm(embedding, axis=1))
+        origin = np.zeros_like(embedding[:1])
+        distances = distance_table(origin, embedding)[0]
     radii = OUTERMOST * distances / distances.max()
     return radii * np.exp(1j * node_angles(hierarchy)[0])
 

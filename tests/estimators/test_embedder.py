@@ -21,6 +21,7 @@ from sklearn.utils import estimator_checks
 
 from hypclf import LabelHierarchy, PoincareLabelEmbedder
 from hypclf._estimators import embedder as embedder_module
+from hypclf._nn import ball
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*reversed")
 
@@ -306,3 +307,31 @@ def test_fits_on_a_gpu(n_components):
     embedder = quick(n_components, max_iter=100, device="cuda").fit("parrott")
     assert_well_placed(embedder)
     assert embedder.score("parrott") > 0.95
+
+
+def test_parameters_set_after_fit_change_no_answer(fitted, tree):
+    changed = pickle.loads(pickle.dumps(fitted)).set_params(
+        n_components=7, max_iter=1, learning_rate=1, n_negatives=1, random_state=1
+    )
+    for embedder in changed, pickle.loads(pickle.dumps(changed)):
+        assert_array_equal(embedder.transform(tree), fitted.embedding_)
+        assert_array_equal(embedder.inverse_transform(fitted.embedding_), fitted.nodes_)
+        assert_array_equal(embedder.distances(), fitted.distances())
+        assert embedder.score(tree) == fitted.score(tree)
+        assert len(embedder.get_feature_names_out()) == 3
+
+
+def test_the_advice_of_each_refusal_gives_the_answer(fitted, monkeypatch):
+    with pytest.raises(TypeError, match=r"as in \['sad'\]"):
+        fitted.transform("sad")
+    assert_array_equal(fitted.transform(["sad"]), fitted.embedding_[-1:])
+    whole = fitted.distances()
+    monkeypatch.setattr(embedder_module, "MAX_DISTANCE_LABELS", 2)
+    with pytest.raises(ValueError, match="Pass the ones that you need"):
+        fitted.distances()
+    assert_array_equal(fitted.distances(fitted.nodes_[:2]), whole[:2, :2])
+
+
+def test_the_numpy_distance_is_the_one_that_the_fit_uses(fitted):
+    points = torch.tensor(fitted.embedding_)
+    assert_allclose(fitted.distances(), ball.distance(points[:, None], points))

@@ -69,6 +69,7 @@ def fit_points(
         optimizer.param_groups[0]["lr"] = learning_rate
         optimizer.step()
         with torch.no_grad():
+            # The inverse of the expmap0 in _ordered_midpoints.
             radii = 4 * midpoints.norm(dim=1).atanh()
             midpoints.copy_(_ordered_midpoints(radii, normalize(midpoints), lineage))
     return _double(midpoints.detach()), losses
