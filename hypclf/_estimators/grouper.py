@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import linalg, sparse
 from scipy.cluster.hierarchy import leaves_list, ward
 from scipy.spatial.distance import squareform
+from sklearn import config_context
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -146,7 +147,9 @@ class LabelGrouper(
             )
         names = read_header(X)
         if self.label_vectors is None:
-            vectors = _correlation_vectors(Y)
+            # Or the scaler would answer in the container that the user has set.
+            with config_context(transform_output="default"):
+                vectors = _correlation_vectors(Y)
         else:
             vectors = read_label_vectors(self.label_vectors, n_labels, names)
         rng = check_random_state(self.random_state)

@@ -172,3 +172,29 @@ def test_importing_loads_neither_torch_nor_the_solver():
     code = "from hypclf import LabelGrouper; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "ortools"} & set(loaded)
+
+
+def test_parameters_set_after_fit_change_no_answer():
+    grouper = fit(FRAME, group_size=2, label_vectors=VECTORS)
+    pooled, names = grouper.transform(FRAME), grouper.get_feature_names_out()
+    grouper.set_params(
+        group_size=1, n_groups=4, label_vectors=None, n_init=1, random_state=1
+    )
+    for changed in grouper, pickle.loads(pickle.dumps(grouper)):
+        assert_array_equal(changed.transform(FRAME), pooled)
+        assert_array_equal(changed.get_feature_names_out(), names)
+        assert changed.inverse_transform([[1, 0]]).tolist() == [[1, 0, 1, 0]]
+
+
+def test_the_advice_of_each_refusal_gives_the_groups(monkeypatch):
+    with pytest.raises(ValueError, match="Ask for 4 or fewer"):
+        fit(FRAME, n_groups=5)
+    grouper = fit(FRAME, n_groups=4)
+    assert grouper.groups_ == [[name] for name in NAMES]
+    with pytest.raises(ValueError, match="as transform returns them"):
+        grouper.inverse_transform([[1, 0]])
+    assert_array_equal(grouper.inverse_transform(grouper.transform(FRAME)), FRAME)
+    monkeypatch.setattr(module, "MAX_LABELS", 3)
+    with pytest.raises(ValueError, match="Drop the rarest"):
+        fit(FRAME)
+    assert fit(FRAME[NAMES[:3]]).groups_ == [NAMES[:3]]
