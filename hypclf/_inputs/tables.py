@@ -35,7 +35,7 @@ def read_table(data: Any, name: str) -> tuple[np.ndarray, tuple[str, ...] | None
     if cells.ndim == 0:
         raise TypeError(
             f"{name} should be a list, an array, a Series or a table, with one entry "
-            f"a row; got {type(data).__name__}. Convert it to one of those."
+            f"a row; got {type(data).__name__}."
         )
     if cells.ndim > 2 or cells.size == 0:
         raise ValueError(
@@ -80,12 +80,21 @@ def _is_record(row: Any) -> bool:
 
 
 def _as_array(data: Any) -> np.ndarray:
-    # Converted directly, these two would put some other value in a missing cell.
-    if hasattr(data, "to_pylist") and getattr(data, "null_count", False):
-        data = data.to_pylist()
+    # Converted directly, nulls and masked cells would be given some other value.
+    if hasattr(data, "to_pylist"):  # Arrow
+        if getattr(data, "null_count", 0):
+            data = data.to_pylist()
     elif isinstance(data, np.ma.MaskedArray):
         data = data.tolist()
-    return np.asarray(data, dtype=None if hasattr(data, "__array__") else object)
+    elif hasattr(data, "to_numpy"):
+        # Through np.asarray, polars would pad every string to the longest one.
+        data = data.to_numpy()
+    if not hasattr(data, "__array__"):
+        return np.asarray(data, dtype=object)
+    cells = np.asarray(data)
+    if isinstance(cells.dtype, np.dtypes.StringDType):  # which scikit-learn refuses
+        return cells.astype(object)
+    return cells
 
 
 def is_collection(value: Any) -> bool:
