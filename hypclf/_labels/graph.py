@@ -92,8 +92,9 @@ def _sort_into_levels(above: dict[str, list[str]]) -> list[list[str]]:
             cycle[MAX_CYCLE_SHOWN - 2 : -1] = ["..."]
         raise ValueError(
             f"The hierarchy has a cycle: {' > '.join(cycle)}. No node can be its own "
-            "ancestor, so remove one of these edges. If one name stands for two "
-            "nodes, use LabelHierarchy.from_paths(..., sep='/')."
+            "ancestor. Remove the edge that is wrong or, if one name stands for two "
+            "nodes, give each a name of its own. For a nested mapping, "
+            "LabelHierarchy.from_paths(mapping, sep='/') does that."
         ) from None
     levels: list[list[str]] = []
     while sorter.is_active():

@@ -1,18 +1,17 @@
 """The graph of labels."""
 
 import html
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from hypclf._inputs.tables import as_table, show_some
-from hypclf._labels.checks import warn_if_implausible
+from hypclf._inputs.tables import show_some
 from hypclf._labels.graph import Graph, build_graph
 from hypclf._labels.node_names import as_name, describe_unknown
-from hypclf._labels.paths import as_table_or_mapping, read_paths, tree_pairs
-from hypclf._labels.sources import read_pairs
+from hypclf._labels.paths import read_labels
+from hypclf._labels.sources import read_edges, read_tree
 
 MAX_NODES_DRAWN = 500
 
@@ -60,9 +59,7 @@ class LabelHierarchy:
         if isinstance(source, LabelHierarchy):
             vars(self).update(vars(source))
             return
-        source = as_table_or_mapping(source, row_length=2)
-        vars(self)["_graph"] = build_graph(read_pairs(source))
-        warn_if_implausible(self._graph, from_rows=not isinstance(source, Mapping))
+        vars(self)["_graph"] = read_edges(source)
 
     @classmethod
     def from_paths(cls, paths: Any, sep: str | None = None) -> Self:
@@ -71,9 +68,11 @@ class LabelHierarchy:
         Parameters
         ----------
         paths : array-like of shape (n_paths, n_levels), DataFrame or mapping
-            Rows may repeat, differ in length or end in empty cells. A word that
-            follows itself is one node. With `sep`, a row may also be one string,
-            such as ``"billing/other"``, and the numbers of ``"1.1.2"`` stay apart.
+            Rows may repeat, differ in length or end in empty cells. Empty cells at
+            the start of a row stand for those of the row above, as in a staircase or
+            under merged cells. A word that follows itself is one node. With `sep`, a
+            row may also be one string, such as ``"billing/other"``, and the numbers
+            of ``"1.1.2"`` stay apart.
         sep : str, default=None
             If given, each node is named by its whole path, joined by `sep`.
             Otherwise a name that stands in two places is refused.
@@ -89,11 +88,8 @@ class LabelHierarchy:
         >>> LabelHierarchy.from_paths(paths, sep="/").leaves
         ('billing/other', 'login/other')
         """
-        paths = as_table_or_mapping(paths)
-        graph = build_graph(tree_pairs(paths, sep))
         hierarchy = cls.__new__(cls)
-        vars(hierarchy)["_graph"] = graph
-        warn_if_implausible(graph, from_rows=not isinstance(paths, Mapping))
+        vars(hierarchy)["_graph"] = read_tree(paths, sep)
         return hierarchy
 
     @staticmethod
@@ -103,7 +99,8 @@ class LabelHierarchy:
         Parameters
         ----------
         paths : array-like of shape (n_samples, n_levels) or DataFrame
-            One path for each sample.
+            One path for each sample. No name is taken from another sample's row, so
+            with `sep` a path may have empty cells only at its end.
         sep : str, default=None
             The value that was given to `from_paths`.
 
@@ -117,14 +114,7 @@ class LabelHierarchy:
         >>> LabelHierarchy.labels_from_paths([["billing", "other"], ["login"]], sep="/")
         array(['billing/other', 'login'], dtype=object)
         """
-        rows = read_paths(as_table(paths), sep)
-        labels = [path[-1] if path else None for path in rows]
-        if empty := [row for row, label in enumerate(labels) if label is None]:
-            raise ValueError(
-                "Every sample needs a label, but these rows are empty: "
-                f"{show_some(empty)}. Drop them from both the texts and the paths."
-            )
-        return np.array(labels, dtype=object)
+        return np.array(read_labels(paths, sep), dtype=object)
 
     @property
     def nodes(self) -> tuple[str, ...]:

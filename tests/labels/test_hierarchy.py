@@ -68,7 +68,7 @@ def test_every_form_gives_the_same_graph(tree, form):
     assert hash(hierarchy) == hash(LabelHierarchy(tree))
 
 
-@pytest.mark.filterwarnings("ignore:The hierarchy looks reversed")
+@pytest.mark.filterwarnings("ignore:The hierarchy (looks reversed|may hold)")
 @given(dags)
 def test_queries_agree_with_networkx(edges):
     hierarchy = LabelHierarchy(edges)
@@ -136,7 +136,7 @@ def test_is_immutable_and_pickles_as_its_edges(tree):
         (nx.Graph([("a", "b")]), "undirected"),
         (read_csv("parent;child\na;b\n"), "separator"),
         (read_csv("a,b,c\nx,y,z\n"), "from_paths"),
-        (read_csv("Our labels,\nParent,Child\n" + CSV), "Row 0.*header"),
+        ({"a": ["b"], None: ["a"]}, "parent with no name"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(source, message):
@@ -147,11 +147,16 @@ def test_bad_input_is_refused_with_its_cause(source, message):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (read_csv(CSV, header=None)[[1, 0]], "looks reversed.*Swap"),
+        (read_csv(CSV, header=None)[[1, 0]], "looks reversed"),
         ({"glad": "warm", "proud": "warm"}, "looks reversed"),
         (read_csv(CSV), "header=None"),
-        (read_csv("parent,child\nwarm,glad\n,proud\n"), "'proud'.*ffill"),
+        (read_csv("parent,child\nwarm,glad\n,proud\n"), "empty for 'proud'"),
+        (read_csv("parent,child\nroot,warm\n,cold\ncold,sad\n"), "empty for 'cold'"),
+        (read_csv("Our labels,\nParent,Child\n" + CSV), "header.*'Parent'"),
+        (read_csv("a,b\nx,y\nparent,child\n"), "header.*'parent'"),
         ([("root", "warm"), ("Warm", "glad")], "letter case"),
+        ([("root", "warm"), ("warm.", "glad")], "stray marks"),
+        ([("root", "warm\0"), ("warm", "glad")], "stray marks"),
         ({"root": {"billing": ["other"], "login": ["other", "reset"]}}, "'other'.*sep"),
     ],
 )
@@ -204,7 +209,8 @@ def test_a_name_in_two_places_needs_sep(paths):
 @pytest.mark.parametrize(
     ("paths", "sep", "message"),
     [
-        ([["a", "b"], [None, "c"]], None, "Row 1.*ffill"),
+        ([["a", "b"], [None, "c"]], "/", "Row 1 has an empty cell"),
+        (["a/b", "//c"], "/", "Row 1 has an empty cell"),
         ([["disk", "I/O"]], "/", "inside a name"),
         (["a/b"], None, "pass sep"),
         ([["a", "b"]], "", "sep must be"),

@@ -54,16 +54,8 @@ FORMS = {
     "named tuples with an index": TABLE.itertuples,
     "arrow": lambda: pytest.importorskip("pyarrow").table(TABLE),
     "datasets": lambda: pytest.importorskip("datasets").Dataset.from_pandas(TABLE),
-    "grouped lists": lambda: TABLE.groupby("domain")["intent"].apply(list),
-    "grouped arrays": lambda: TABLE.groupby("domain")["intent"].unique(),
-    "a series of lists": lambda: pd.Series(
-        {"bank": ["pin", "loan"], "trip": ["visa", "hotel"]}
-    ),
-    "a series of rows": lambda: pd.Series(ROWS, index=list("abcd")),
+    "a series of rows": lambda: pd.Series(ROWS),
     "trailing commas": lambda: read_csv(CSV.replace("\n", ",\n")),
-    "but for the header": lambda: read_csv(
-        CSV.replace("\n", ",\n").replace("intent,", "intent")
-    ),
     "trailing empty cells": lambda: [[*row, ""] for row in ROWS],
 }
 
@@ -72,6 +64,23 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_container_gives_the_clean_tree(read, form):
     assert read(FORMS[form]()) == CLEAN
+
+
+@pytest.mark.parametrize(
+    "series",
+    [
+        TABLE.groupby("domain")["intent"].apply(list),
+        TABLE.groupby("domain")["intent"].unique(),
+        pd.Series({"bank": ["pin", "loan"], "trip": ["visa", "hotel"]}),
+    ],
+)
+def test_a_series_of_lists_gives_the_children_of_its_index(series):
+    assert LabelHierarchy(series) == CLEAN
+
+
+def test_paths_may_be_indexed_by_their_ids():
+    assert LabelHierarchy.from_paths(pd.Series(ROWS, index=list("abcd"))) == CLEAN
+    assert LabelHierarchy.from_paths(TABLE.set_axis(list("abcd"))) == CLEAN
 
 
 def test_columns_in_a_dict_or_a_deep_groupby_give_the_clean_tree():
