@@ -30,10 +30,15 @@ def graph_of(table):
     return nx.from_pandas_edgelist(table, "parent", "child", "text", nx.DiGraph)
 
 
+def series_of(table):
+    pairs = table[["parent", "child"]].apply(tuple, axis="columns")
+    return pairs.rename(SECRET)
+
+
 FORMS = {
     "frame": lambda table: table,
     "index": lambda table: table.set_index("text"),
-    "series": lambda table: table.set_index("text").apply(tuple, axis="columns"),
+    "series": series_of,
     "records": lambda table: table.to_dict("records"),
     "iterator": lambda table: table.itertuples(),
     "polars": lambda table: pytest.importorskip("polars").from_pandas(table),
