@@ -22,6 +22,9 @@ COMMON = {
 PARTICULAR = {
     "distilbert": {"hidden_dim": 32},
     "electra": {"intermediate_size": 32, "embedding_size": 8},
+    "gemma3_text": {"intermediate_size": 32, "head_dim": 8, "num_key_value_heads": 1},
+    "opt": {"ffn_dim": 32, "word_embed_proj_dim": 8},
+    "t5": {"d_ff": 32, "d_kv": 8},
     "modernbert": {
         "intermediate_size": 32,
         "local_attention": 8,

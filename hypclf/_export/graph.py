@@ -27,7 +27,8 @@ class _PaddedModel(nn.Module):
         self.transformer = plain_model(encoder)
         self.transformer.set_attn_implementation("eager")
         self.head = copy.deepcopy(model.network.head).cpu()
-        self.pooling, self.normalize = encoder.pooling, encoder.normalize
+        self.pooling = encoder.pooling
+        self.finish = copy.deepcopy(encoder.finish).cpu()
         self.takes_types = encoder.takes_types
         explicit = encoder.takes_our_attention
         self.first_position = encoder.first_position if explicit else None
@@ -43,9 +44,7 @@ class _PaddedModel(nn.Module):
                 torch.arange(ids.shape[1])[None] + self.first_position
             )
         states = self.transformer(ids, attention_mask=mask, **more)[0]
-        vectors = self._pool(states, mask[..., None])
-        if self.normalize:
-            vectors = nn.functional.normalize(vectors)
+        vectors = self.finish(self._pool(states, mask[..., None]))
         logits = self.head(vectors)["logits"]
         scaled = logits / self.temperature
         proba = scaled.sigmoid() if self.multilabel else scaled.softmax(dim=1)

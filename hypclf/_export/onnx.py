@@ -77,6 +77,7 @@ def export_onnx(
         raise ImportError(
             f"export_onnx needs hypclf's `onnx` extra: pip install {' '.join(absent)}"
         )
+    serving.disable_telemetry()
     model = classifier._model_
     settings = _settings(model, encoder, backoff)
     X = _own_texts(model, encoder) if X_check is None else X_check
@@ -115,6 +116,7 @@ def _settings(
         "max_characters": tokenizer.max_characters,
         "truncation_side": tokenizer.truncation_side,
         "split_special_tokens": tokenizer.split_special_tokens,
+        "fair_columns": tokenizer.fair_columns,
         "pad_id": encoder.pad_id,
     }
 

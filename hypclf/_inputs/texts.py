@@ -1,6 +1,8 @@
-"""Read X as texts, as pairs of texts, or as precomputed features."""
+"""Read X as texts, as rows of several texts, or as precomputed features."""
 
 from dataclasses import dataclass
+from datetime import date, time
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -8,14 +10,20 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from hypclf._inputs.tables import check_column_names, read_table, show, show_rows
+from hypclf._inputs.tables import (
+    check_column_names,
+    is_empty,
+    read_table,
+    show,
+    show_rows,
+)
 from hypclf._sklearn import get_feature_names
 from hypclf._warnings import warn
+from hypclf.serving import Text, clean_text
 
 _NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "complex"}
-
-
-Text = str | tuple[str, str]
+# The cells that astype(str) writes as a person would.
+_PRINTABLE = (Number, np.bool_, date, time)
 
 
 @dataclass(frozen=True)
@@ -50,12 +58,12 @@ def read_features(X: Any, name: str = "X") -> tuple[Any, Columns]:
 
 
 def read_texts(X: Any, name: str = "X") -> tuple[list[Text], Columns]:
-    """Read a sequence of texts, or a table of text columns as pairs.
+    """Read a sequence of texts, or a table of text columns as a tuple for each row.
 
     Examples
     --------
     >>> read_texts([(" Cars pollute. ", "against", "Build roads")])
-    ([('Cars pollute.', 'against Build roads')], Columns(count=3, names=None))
+    ([('Cars pollute.', 'against', 'Build roads')], Columns(count=3, names=None))
     """
     if sparse.issparse(X):
         raise _numeric_matrix_error(name, X.shape)
@@ -72,8 +80,7 @@ def read_texts(X: Any, name: str = "X") -> tuple[list[Text], Columns]:
     layout = Columns(n_columns, np.array(columns, dtype=object) if columns else None)
     if not others:
         return list(first), layout
-    second = [" ".join(filter(None, parts)) for parts in zip(*others, strict=True)]
-    return list(zip(first, second, strict=True)), layout
+    return list(zip(first, *others, strict=True)), layout
 
 
 def _holds_numbers(cells: np.ndarray) -> bool:
@@ -93,16 +100,23 @@ def _read_column(column: np.ndarray, place: str) -> list[str]:
     if rows := [row for row, cell in enumerate(cells) if not isinstance(cell, str)]:
         raise ValueError(
             f"{place} should hold only strings, but has {show_rows(column, rows)} "
-            '(counting from 0). Drop those rows, or fill empty cells with fillna(""). '
-            "If they are texts such as NA or 42, have pandas read the file with "
-            "dtype=str and keep_default_na=False."
+            f"(counting from 0). {_remedy([cells[row] for row in rows])}"
         )
-    return [_clean(cell) for cell in cells]
+    return [clean_text(cell) for cell in cells]
 
 
-def _clean(text: str) -> str:
-    if not text.isascii():
-        # Half an emoji, as left by cutting UTF-16 short, is not valid in a Rust
-        # string. The round trip joins halves that meet, and replaces the others.
-        text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
-    return text.strip().replace("\r\n", "\n")
+def _remedy(cells: list[object]) -> str:
+    """Say what to do about cells that are not strings."""
+    values = [cell for cell in cells if not is_empty(cell)]
+    if not values:
+        return (
+            'Drop those rows, or fill empty cells with fillna(""). If they are texts '
+            "such as NA, have pandas read the file with dtype=str and "
+            "keep_default_na=False."
+        )
+    if not all(isinstance(value, _PRINTABLE) for value in values):
+        return "Put one string in each cell."
+    conversion = "astype(str)"
+    if len(values) < len(cells):
+        conversion = 'astype(str).where(column.notna(), "")'
+    return f"To have the encoder read them as text, use column.{conversion}."

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hypclf._nn.tokens import Text
 from hypclf._warnings import warn
+from hypclf.serving import Text
 
 # A worker locks a shard while it encodes what the shard lacks, so no text is encoded
 # twice. With many shards, the others find one that is free.

@@ -17,8 +17,9 @@ from hypclf._nn.encoder import Encoder
 from hypclf._nn.heads import Outputs
 from hypclf._nn.network import Network
 from hypclf._nn.pretrained import MULTILINGUAL
-from hypclf._nn.tokens import Text, TokenTable
+from hypclf._nn.tokens import TokenTable
 from hypclf._warnings import warn
+from hypclf.serving import Text
 
 from .cache import encode_once
 

@@ -6,11 +6,8 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import torch
-from tokenizers import normalizers
 from torch import Tensor, nn
 from transformers import AttentionInterface
-
-from hypclf._warnings import warn
 
 from .devices import to_device
 from .layers import ActiveRows, use_quick_layers
@@ -21,7 +18,8 @@ from .packing import (
     packed_attention,
     split_into_blocks,
 )
-from .pretrained import load_pretrained
+from .pretrained import load_pretrained, tokenizer_definition
+from .steps import Finish
 from .tokens import Tokenizer
 
 # The models whose tokens meet in attention alone, and which take explicit positions.
@@ -40,16 +38,22 @@ PACKED_MODELS = frozenset(
 # max_length="auto" for a plain transformer, and for one that states no limit at all.
 _USUAL_MAX_LENGTH, _LONGEST_TEXT = 256, 2**20
 _CPU_TOKEN_MULTIPLE = 16
+_TRIAL_TEXT = "a b " * 8
 _PACKED_ATTENTION = "hypclf_packed"
 # The padded cells that cost about as much as running one more block.
 _PADDING_IN_CPU_MODEL, _PADDING_IN_CPU_ATTENTION, _PADDING_ON_GPU = 64, 256, 4096
 
 
 class Encoder(nn.Module):
-    """A pretrained model with its tokenizer and its pooling.
+    """A pretrained model with its tokenizer, its pooling, and the steps after that.
 
     Models in ``PACKED_MODELS`` run on all the texts of a batch laid end to end, so
     their linear layers see no padding. Any other runs as usual, on padded blocks.
+
+    Attributes
+    ----------
+    pooled_width, width : int
+        The length of a text's vector after pooling, and after every step.
     """
 
     def __init__(
@@ -58,14 +62,14 @@ class Encoder(nn.Module):
         tokenizer: Tokenizer,
         pooling: str,
         takes_types: bool,
-        normalize: bool,
+        finish: Finish,
     ) -> None:
         super().__init__()
         self.model = model
         self.tokenizer = tokenizer
         self.pooling = pooling
         self.takes_types = takes_types
-        self.normalize = normalize
+        self.finish = finish
         self._runs_in = {torch.float32: True}
         self.pad_id = getattr(model.config, "pad_token_id", None) or 0
         self.first_position = _first_position(model)
@@ -75,11 +79,13 @@ class Encoder(nn.Module):
             AttentionInterface.register(_PACKED_ATTENTION, packed_attention)
             model.set_attn_implementation(_PACKED_ATTENTION)
         use_quick_layers(model, dropout_only=not self.packed)
+        self.eval()
+        self.pooled_width, self.width = self._measure_widths()
 
     @classmethod
     def from_pretrained(cls, name: str, *, pooling: str, max_length: int | str) -> Self:
         """Load the encoder. What is left on ``"auto"`` is as its makers saved it."""
-        model, source, recipe = load_pretrained(name)
+        model, source, recipe = load_pretrained(name, pooling)
         own_limit = source.model_max_length
         if max_length == "auto":
             max_length = own_limit if recipe.declared else _USUAL_MAX_LENGTH
@@ -88,14 +94,8 @@ class Encoder(nn.Module):
         limits = [int(max_length), own_limit, _LONGEST_TEXT]
         if (n_positions := getattr(model.config, "max_position_embeddings", 0)) > 0:
             limits.append(n_positions - _first_position(model))
-        backend = source.backend_tokenizer
-        if recipe.lower_case:
-            steps = [normalizers.Lowercase(), backend.normalizer]
-            backend.normalizer = normalizers.Sequence(
-                [s for s in steps if s is not None]
-            )
         tokenizer = Tokenizer(
-            backend.to_str(),
+            tokenizer_definition(source, recipe.lower_case),
             min(limits),
             recipe.prompt,
             source.truncation_side,
@@ -104,18 +104,16 @@ class Encoder(nn.Module):
         takes_types = "token_type_ids" in source.model_input_names and (
             getattr(model.config, "type_vocab_size", 0) > 1
         )
-        if pooling != "auto":
-            return cls(model, tokenizer, pooling, takes_types, False).eval()
-        if recipe.ignored:
-            warn(
-                f"encoder={name!r} was saved with {', '.join(recipe.ignored)}, which "
-                f"hypclf leaves out. It uses {recipe.pooling} pooling, so its vectors "
-                "differ from those of SentenceTransformer.encode. Setting pooling "
-                "yourself ends this warning."
-            )
-        return cls(
-            model, tokenizer, recipe.pooling, takes_types, recipe.normalize
-        ).eval()
+        return cls(model, tokenizer, recipe.pooling, takes_types, recipe.finish)
+
+    def _measure_widths(self) -> tuple[int, int]:
+        pooled_width = self.model.config.hidden_size
+        with torch.no_grad():
+            if not self.packed:  # Some models, such as OPT, end in a projection.
+                batch = self.tokenizer([_TRIAL_TEXT]).pack()
+                pooled_width = self._padded(batch).shape[1]
+            pooled = torch.zeros(1, pooled_width, dtype=torch.float32)
+            return pooled_width, self.finish(pooled).shape[1]
 
     @property
     def config(self) -> dict[str, Any]:
@@ -125,12 +123,15 @@ class Encoder(nn.Module):
         return config
 
     @property
-    def width(self) -> int:
-        """The length of a text's vector."""
-        return self.model.config.hidden_size
+    def normalize(self) -> bool:
+        """Whether the vectors are scaled to a length of 1, before any truncation."""
+        return self.finish.normalize
 
     def train_only_top(self, n_layers: int) -> None:
-        """Freeze the embeddings, and every layer below the top ``n_layers``."""
+        """Freeze the embeddings, and every layer below the top ``n_layers``.
+
+        The steps after pooling are trained whenever any layer is.
+        """
         depth = self.model.config.num_hidden_layers
         stacks = (m for m in self.model.modules() if isinstance(m, nn.ModuleList))
         layers = next((list(stack) for stack in stacks if len(stack) == depth), [])
@@ -142,6 +143,7 @@ class Encoder(nn.Module):
         self.requires_grad_(False)
         for layer in layers[len(layers) - n_layers :]:
             layer.requires_grad_(True)
+        self.finish.requires_grad_(n_layers > 0)
 
     @contextmanager
     def training_on(self, tokens: Tensor) -> Iterator[None]:
@@ -180,7 +182,7 @@ class Encoder(nn.Module):
         if not (self.packed or self._can_run_in(dtype, batch.ids.device)):
             dtype = torch.float32
         vectors = self._pool(self._states(batch, dtype).float(), batch)[: batch.n_texts]
-        return nn.functional.normalize(vectors) if self.normalize else vectors
+        return self.finish(vectors)
 
     def _pool(self, states: Tensor, batch: TokenBatch) -> Tensor:
         """Go from (n_tokens, width) to a row for each text, filler included."""

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import posixpath
 import re
 import threading
 from collections.abc import Iterator
@@ -17,14 +18,19 @@ from huggingface_hub.errors import (
     HFValidationError,
     LocalEntryNotFoundError,
 )
+from tokenizers import normalizers
 from torch.overrides import TorchFunctionMode
 from transformers.utils import logging
 
-from .recipe import Recipe, read_recipe
+from .hub import NoAnswerError, find_file
+from .recipe import NotFollowedError, Recipe, read_recipe
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # Settings that transformers loops over: each such part has weights of its own.
 _COUNT_OF_PARTS = re.compile(r"(n|num)_(\w+_)?(layers?|groups|labels)|inner_group_num")
+# The encoder-decoder models whose encoder transformers can build alone.
+_T5_FAMILY = ("t5", "mt5", "umt5")
+_TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json")
 # transformers patches torch and its own logging while it builds a model, and would not
 # undo that if two threads overlapped.
 _BUILD_LOCK = threading.RLock()
@@ -44,19 +50,21 @@ class NoRandomWeights(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def load_pretrained(name: str) -> tuple[Any, Any, Recipe]:
+def load_pretrained(name: str, pooling: str = "auto") -> tuple[Any, Any, Recipe]:
     """Return the model, tokenizer and recipe of ``name``. No code of theirs is run."""
     try:
         with _BUILD_LOCK, quietly():
-            recipe = read_recipe(partial(_find_file, name))
+            recipe = read_recipe(partial(find_file, name), pooling)
             options: dict[str, Any] = {"subfolder": recipe.subfolder}
             options["trust_remote_code"] = False
             config = transformers.AutoConfig.from_pretrained(name, **options)
-            if config.is_encoder_decoder:
-                raise ValueError("It is an encoder-decoder model; choose an encoder.")
+            _check_layout(config)
+            # If the Hub failed to send these, transformers would go on without them.
+            for file in _TOKENIZER_FILES:
+                find_file(name, posixpath.join(recipe.subfolder, file))
             options["config"] = config
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
-            model, report = transformers.AutoModel.from_pretrained(
+            model, report = _auto_class(config).from_pretrained(
                 name, dtype=torch.float32, output_loading_info=True, **options
             )
     except MemoryError:
@@ -90,15 +98,43 @@ def load_pretrained(name: str) -> tuple[Any, Any, Recipe]:
             f"{n_rows} embeddings, such as {extra[0]!r}. After adding tokens, call "
             "model.resize_token_embeddings(len(tokenizer)), and save the model again."
         )
-    return _without_pooler(model), tokenizer, recipe
+    return _without_spare_parts(model), tokenizer, recipe
 
 
-def _find_file(name: str, file: str) -> str | None:
-    """Return an optional file's path. Loading the model will report any failure."""
-    try:
-        return transformers.utils.cached_file(name, file)
-    except OSError:
-        return None
+def _check_layout(config: transformers.PreTrainedConfig) -> None:
+    if config.model_type in _T5_FAMILY:
+        return
+    # An encoder that was saved without its decoder no longer says that it had one.
+    saved_as = (config.architectures or [""])[0]
+    if config.is_encoder_decoder or saved_as.endswith("EncoderModel"):
+        raise NotFollowedError(
+            f"It is an encoder-decoder model of type {config.model_type!r}, or the "
+            "encoder of one. Of those, hypclf runs only T5, mT5 and UMT5."
+        )
+    if not hasattr(config, "hidden_size"):
+        raise NotFollowedError(
+            f"It is a {config.model_type!r} model, which is not one stack of layers "
+            "for text. Choose a text encoder."
+        )
+
+
+def _auto_class(config: transformers.PreTrainedConfig) -> Any:
+    if config.model_type in _T5_FAMILY:
+        return transformers.AutoModelForTextEncoding
+    return transformers.AutoModel
+
+
+def tokenizer_definition(tokenizer: Any, lower_case: bool) -> str:
+    """Return one of transformers' tokenizers as the tokenizers library's JSON."""
+    backend = tokenizer.backend_tokenizer
+    if lower_case:
+        steps = [normalizers.Lowercase(), backend.normalizer]
+        backend.normalizer = normalizers.Sequence([s for s in steps if s is not None])
+    if tokenizer.pad_token is not None:  # hypclf needs none, but `export_encoder` does.
+        backend.enable_padding(
+            pad_id=tokenizer.pad_token_id, pad_token=tokenizer.pad_token
+        )
+    return backend.to_str()
 
 
 def rebuild(settings: dict[str, Any], n_weights: int) -> Any:
@@ -118,19 +154,24 @@ def rebuild(settings: dict[str, Any], n_weights: int) -> Any:
             raise ValueError(f"The encoder's {key} does not match its weights.")
     with _BUILD_LOCK, quietly(), NoRandomWeights():
         config = transformers.AutoConfig.for_model(**settings)
-        model = transformers.AutoModel.from_config(
+        model = _auto_class(config).from_config(
             config, dtype=torch.float32, trust_remote_code=False
         )
-    return _without_pooler(model)
+    return _without_spare_parts(model)
 
 
-def _without_pooler(model: Any) -> Any:
+def _without_spare_parts(model: Any) -> Any:
     if "add_pooling_layer" in inspect.signature(type(model)).parameters:
         model.pooler = None
+    if model.config.model_type in _T5_FAMILY:
+        # Two layers share its table of tokens. As one layer, it is trained once.
+        model.set_input_embeddings(model.get_input_embeddings())
     return model
 
 
 def _explain(name: str, error: BaseException) -> str:
+    if isinstance(error, NotFollowedError):
+        return str(error)
     if "trust_remote_code" in str(error):
         return (
             "It needs code from its repository, which hypclf never runs. If you trust "
@@ -160,9 +201,11 @@ def _explain(name: str, error: BaseException) -> str:
             "Hub. Check the spelling, or log in if the model is private."
         )
     if any(isinstance(cause, LocalEntryNotFoundError) for cause in causes):
+        lacking = error.file if isinstance(error, NoAnswerError) else "some files"
         return (
-            "It is neither a folder nor in the model cache, and the Hugging Face Hub "
-            "cannot be reached. Check the network, or pass a local folder."
+            f"It is not a folder, the model cache lacks {lacking}, and the Hugging "
+            "Face Hub is offline or did not answer. Check the network and try again, "
+            f"or pass a local folder. To work offline, first run `hf download {name}`."
         )
     return f"{type(error).__name__}: {error}"
 

@@ -9,14 +9,14 @@ import numpy as np
 import tokenizers
 import torch
 
-from .packing import TokenBatch
+from hypclf.serving import RowTokenizer, Text
 
-Text = str | tuple[str, str]
+from .packing import TokenBatch
 
 # Several times any language's average. Characters past max_length tokens of this
 # size are never tokenised, so a huge text costs what a long one does.
 _MAX_CHARACTERS_PER_TOKEN = 32
-# The tokenizer's own results are bulky, so only this many exist at a time.
+# Tokens in Python's lists are bulky, so only those of this many texts exist at a time.
 _CHUNK_SIZE = 2048
 
 
@@ -94,13 +94,16 @@ class Tokenizer:
     definition : str
         The tokenizers library's JSON.
     max_length : int
-        The most tokens of a text or a pair.
+        The most tokens of a text, or of a table's row.
     prompt : str
         What is put before each text.
     truncation_side : {"right", "left"}
         The end of a long text that is cut.
     split_special_tokens : bool
         Whether "[SEP]" in a text is read as ordinary characters.
+    fair_columns : bool
+        Whether each column of a long row gets a share of ``max_length``, as opposed
+        to each of the two segments.
     """
 
     def __init__(
@@ -110,6 +113,7 @@ class Tokenizer:
         prompt: str = "",
         truncation_side: str = "right",
         split_special_tokens: bool = False,
+        fair_columns: bool = True,
     ) -> None:
         self.definition = definition
         self.max_length = max_length
@@ -117,6 +121,7 @@ class Tokenizer:
         self.prompt = prompt
         self.truncation_side = truncation_side
         self.split_special_tokens = split_special_tokens
+        self.fair_columns = fair_columns
         self._backend = tokenizers.Tokenizer.from_str(definition)
         self._backend.encode_special_tokens = split_special_tokens
         self._unknown = _unknown_id(self._backend)
@@ -128,6 +133,9 @@ class Tokenizer:
             )
         self._backend.no_padding()
         self._backend.enable_truncation(max_length, direction=truncation_side)
+        self._tokenize = RowTokenizer(
+            self._backend, prompt, self.max_characters, fair_columns
+        )
 
     def to_json(self) -> str:
         """Return the definition with this truncation, and no padding."""
@@ -145,39 +153,26 @@ class Tokenizer:
         return TokenTable(ids, types, lengths.cumsum() - lengths, lengths, *flags)
 
     def _encode(self, texts: Sequence[Text]) -> tuple[np.ndarray, ...]:
-        limit = self.max_characters
-        kept = slice(limit) if self.truncation_side == "right" else slice(-limit, None)
-        rows = [(text,) if isinstance(text, str) else text for text in texts]
-        clipped: list[Any] = [
-            ((self.prompt + first)[kept], *(second[kept] for second in rest))
-            for first, *rest in rows
-        ]
-        if torch.get_num_threads() > 1 and len(rows) > 1:
-            inputs = [row[0] if len(row) == 1 else row for row in clipped]
-            encodings = self._backend.encode_batch_fast(inputs)
-        else:  # A worker that was given one core starts no pool of threads.
-            encodings = [self._backend.encode(*row) for row in clipped]
-        # A tokenizer that adds no special tokens leaves an empty text with none.
-        ids = [encoding.ids or [0] for encoding in encodings]
-        types = (encoding.type_ids or [0] for encoding in encodings)
-        truncated = [
-            bool(encoding.overflowing) or max(map(len, row)) > limit
-            for encoding, row in zip(encodings, rows, strict=True)
-        ]
+        # A worker that was given one core starts no pool of threads.
+        parallel = torch.get_num_threads() > 1 and len(texts) > 1
+        found = self._tokenize(texts, parallel=parallel)
+        ids = [tokens.ids for tokens in found]
         return (
             np.fromiter(chain.from_iterable(ids), np.int32),
-            np.fromiter(chain.from_iterable(types), np.int8),
+            np.fromiter(chain.from_iterable(own.types for own in found), np.int8),
             np.fromiter(map(len, ids), np.int64),
-            np.array(truncated, dtype=bool),
-            np.fromiter(map(self._is_unreadable, ids, clipped), bool),
+            np.fromiter((own.truncated for own in found), bool),
+            np.fromiter(map(self._is_unreadable, ids, texts), bool),
         )
 
-    def _is_unreadable(self, ids: list[int], row: tuple[str, ...]) -> bool:
+    def _is_unreadable(self, ids: list[int], text: Text) -> bool:
         """Tell whether most tokens are unknown, in a text that is not just symbols."""
         if not (n_unknown := ids.count(self._unknown)):
             return False
-        n_words = len(ids) - self._backend.num_special_tokens_to_add(len(row) > 1)
-        return 2 * n_unknown > n_words and any(map(str.isalpha, "".join(row)))
+        cells = [text] if isinstance(text, str) else text
+        n_words = len(ids) - self._backend.num_special_tokens_to_add(len(cells) > 1)
+        characters = chain.from_iterable(cell[: self.max_characters] for cell in cells)
+        return 2 * n_unknown > n_words and any(map(str.isalpha, characters))
 
 
 def _unknown_id(backend: tokenizers.Tokenizer) -> int:

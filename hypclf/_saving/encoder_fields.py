@@ -9,9 +9,13 @@ from torch import nn
 
 from hypclf._nn.encoder import Encoder
 from hypclf._nn.pretrained import rebuild
+from hypclf._nn.steps import Finish, Step, build_step
 from hypclf._nn.tokens import Tokenizer
 
 from .format import Fields
+
+# What every encoder of format 2 did, before these were settings.
+FORMAT_2_SETTINGS = {"fair_columns": False, "steps": [], "truncate_dim": None}
 
 
 def encoder_fields(encoder: Encoder) -> Fields:
@@ -23,25 +27,36 @@ def encoder_fields(encoder: Encoder) -> Fields:
         prompt=encoder.tokenizer.prompt,
         truncation_side=encoder.tokenizer.truncation_side,
         split_special_tokens=encoder.tokenizer.split_special_tokens,
+        fair_columns=encoder.tokenizer.fair_columns,
         pooling=encoder.pooling,
+        steps=[_step_fields(step) for step in encoder.finish.steps],
+        truncate_dim=encoder.finish.truncate_dim,
         normalize=encoder.normalize,
         takes_types=encoder.takes_types,
         weights=weights_of(encoder.model),
     )
 
 
+def _step_fields(step: Step) -> Fields:
+    return Fields(
+        kind=step.kind, settings=Fields(step.settings), weights=weights_of(step)
+    )
+
+
 def fingerprint(encoder: Encoder) -> str:
     """Return a digest of all that decides an encoder's vectors."""
     fields = encoder_fields(encoder)
-    weights = fields.pop("weights")
+    tables = [part.pop("weights") for part in (fields, *fields["steps"])]
     digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode())
-    for weight in weights.values():
-        digest.update(np.ascontiguousarray(weight).data)
+    for weights in tables:
+        for weight in weights.values():
+            digest.update(np.ascontiguousarray(weight).data)
     return digest.hexdigest()[:32]
 
 
 def build_encoder(fields: Fields) -> Encoder:
     """Rebuild an encoder on the CPU, with no network and no model cache."""
+    fields = Fields(FORMAT_2_SETTINGS | fields)
     model = rebuild(json.loads(fields["config"]), len(fields["weights"]))
     load_weights(model, fields["weights"])
     tokenizer = Tokenizer(
@@ -50,10 +65,14 @@ def build_encoder(fields: Fields) -> Encoder:
         fields["prompt"],
         fields["truncation_side"],
         fields["split_special_tokens"],
+        fields["fair_columns"],
     )
-    return Encoder(
-        model, tokenizer, fields["pooling"], fields["takes_types"], fields["normalize"]
-    )
+    steps = [
+        build_step(step["kind"], step["settings"], step["weights"])
+        for step in fields["steps"]
+    ]
+    finish = Finish(steps, fields["normalize"], fields["truncate_dim"])
+    return Encoder(model, tokenizer, fields["pooling"], fields["takes_types"], finish)
 
 
 def weights_of(module: nn.Module) -> Fields:

@@ -1,4 +1,5 @@
 import json
+import os
 import runpy
 import shutil
 import subprocess
@@ -9,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -81,14 +84,65 @@ def test_float32_agrees_with_the_estimator(tmp_path, model_type):
     assert_alike(OnnxClassifier(tmp_path / "out"), clf, NEW)
 
 
-def test_pairs_agree_and_their_columns_are_checked(tiny_encoder, tmp_path):
-    table = pd.DataFrame({"title": X, "stance": "so", "body": X[::-1]})
-    clf = hypemo(encoder=tiny_encoder, max_length=12, **QUICK).fit(table, y)
-    hypclf.export_onnx(clf, tmp_path)
-    served = OnnxClassifier(tmp_path)
-    assert_alike(served, clf, table.assign(stance=["", *["very " * 30] * 95]))
+TABLE = pd.DataFrame({"title": X, "stance": "so", "body": X[::-1]})
+
+
+@pytest.fixture(scope="module")
+def of_table(tiny_encoder, tmp_path_factory):
+    """A classifier of three columns, and its export."""
+    clf = hypemo(encoder=tiny_encoder, max_length=12, **QUICK).fit(TABLE, y)
+    folder = tmp_path_factory.mktemp("table")
+    hypclf.export_onnx(clf, folder, X_check=pa.Table.from_pandas(TABLE))
+    return clf, OnnxClassifier(folder)
+
+
+def test_long_columns_agree(of_table):
+    clf, served = of_table
+    assert_alike(served, clf, TABLE.assign(stance=["", *["very " * 30] * 95]))
+
+
+def dataset(columns):
+    return pytest.importorskip("datasets").Dataset.from_dict(columns)
+
+
+def arrow_categories(columns):
+    return pa.table({k: pa.array(v).dictionary_encode() for k, v in columns.items()})
+
+
+def pandas_strings(columns):
+    return pd.DataFrame(columns, dtype="string[pyarrow]")
+
+
+TABLES = [
+    pandas_strings,
+    pl.DataFrame,
+    pa.table,
+    pa.record_batch,
+    arrow_categories,
+    dataset,
+]
+
+
+@pytest.mark.parametrize("make", TABLES)
+def test_any_table_is_served_and_its_columns_are_checked(of_table, make):
+    clf, served = of_table
+    columns = TABLE.to_dict("list")
+    found = served.predict_proba(make(columns))
+    np.testing.assert_allclose(found, clf.predict_proba(TABLE), atol=1e-4)
     with pytest.raises(ValueError, match="should have the columns"):
-        served.predict(table[["body", "stance", "title"]])
+        served.predict(make(dict(reversed(columns.items()))))
+    with pytest.raises(ValueError, match="only strings; row 1 "):
+        served.predict(make(columns | {"body": ["so", None, *X[2:]]}))
+
+
+@pytest.mark.parametrize("make", TABLES)
+def test_any_column_is_served(exported, make):
+    served, table = OnnxClassifier(exported), make({"text": X})
+    column = table["text"]
+    for texts in table, column, getattr(column, "values", column):
+        np.testing.assert_array_equal(
+            served.predict_proba(texts), served.predict_proba(X)
+        )
 
 
 @pytest.fixture(scope="module")
@@ -205,6 +259,40 @@ def test_a_newer_folder_asks_for_an_upgrade(folder):
     (folder / serving.SETTINGS).write_text(json.dumps({"format": 99}))
     with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
         OnnxClassifier(folder)
+
+
+def test_a_pending_export_supersedes_the_files_beside_it(careful, exported, folder):
+    shutil.copytree(exported, folder / serving.PENDING)
+    (folder / serving.GRAPH).unlink()
+    assert_alike(OnnxClassifier(folder), careful, X)
+
+
+WATCH_IMPORTS = """
+import os, sys
+def watch(event, arguments):
+    if event == "import" and arguments[0].startswith("onnxruntime"):
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+        os._exit(0)  # before it is loaded
+sys.addaudithook(watch)
+import hypclf.serving
+"""
+SERVE = "hypclf.serving.OnnxClassifier('router')"
+EXPORT = "hypclf.export_onnx(hypclf.load('model'), 'again')"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("call", "own", "expected"),
+    [(SERVE, None, "1"), (SERVE, "0", "0"), (EXPORT, None, "1")],
+)
+def test_onnxruntime_is_told_to_send_no_reports(careful, folder, call, own, expected):
+    hypclf.save(careful, folder.parent / "model")
+    env = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
+    if own:
+        env["ORT_DISABLE_TELEMETRY"] = own
+    command = [sys.executable, "-c", WATCH_IMPORTS + call]
+    printed = subprocess.check_output(command, cwd=folder.parent, env=env, text=True)
+    assert printed.strip() == expected
 
 
 def test_opening_a_folder_runs_none_of_its_code(folder):

@@ -20,10 +20,10 @@ def test_every_container_gives_the_same_texts(as_column):
     assert {type(text) for text in texts} == {str}
 
 
-def test_later_columns_are_joined_into_the_second_segment(as_table):
+def test_a_row_keeps_each_of_its_columns(as_table):
     table = as_table({"P": ["a ", "d"], "S": [" b", " "], "C": ["c\n", "f"]})
     texts, columns = read_texts(table)
-    assert texts == [("a", "b c"), ("d", "f")]
+    assert texts == [("a", "b", "c"), ("d", "", "f")]
     assert (columns.count, columns.names.tolist()) == (3, ["P", "S", "C"])
 
 
@@ -58,6 +58,26 @@ def test_a_missing_text_is_refused_in_every_container(as_column):
 def test_a_bad_cell_is_refused_by_column(as_table):
     with pytest.raises(ValueError, match=r"Column 'id' of X .* 7 in row 0"):
         read_texts(as_table({"text": ["a", "b"], "id": [7, 8]}))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([7, 8], ["7", "8"]),
+        ([True, False], ["True", "False"]),
+        (["gold", 2], ["gold", "2"]),
+        ([1.5, np.nan], ["1.5", ""]),
+        (pd.to_datetime(["2020-01-02", None]), ["2020-01-02", ""]),
+    ],
+)
+def test_the_advice_for_a_column_of_numbers_keeps_every_row(cells, expected):
+    table = pd.DataFrame({"text": ["a", "b"], "tier": cells})
+    with pytest.raises(ValueError, match=r"'tier'.*astype\(str\)") as caught:
+        read_texts(table)
+    assert "Drop" not in str(caught.value)
+    advice = str(caught.value).rpartition(" use ")[2].removesuffix(".")
+    table["tier"] = eval(advice, {"column": table["tier"]})
+    assert read_texts(table)[0] == list(zip("ab", expected, strict=True))
 
 
 def test_only_the_first_bad_rows_are_listed():

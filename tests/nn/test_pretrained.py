@@ -1,48 +1,14 @@
 import io
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import sentencepiece
 import transformers
-from huggingface_hub.errors import (
-    GatedRepoError,
-    LocalEntryNotFoundError,
-    RepositoryNotFoundError,
-)
 from safetensors.torch import load_file, save_file
 from tiny_models import make_texts, save_tiny_encoder
 
 from hypclf._nn.pretrained import load_pretrained, rebuild
-
-
-class NotOnTheHub(RepositoryNotFoundError):
-    def __init__(self):
-        Exception.__init__(self, "404")
-        self.response = SimpleNamespace(status_code=404)
-
-
-class Gated(NotOnTheHub, GatedRepoError):
-    pass
-
-
-@pytest.mark.parametrize(
-    ("cause", "message"),
-    [
-        (NotOnTheHub(), "spelling"),
-        (Gated(), "gated"),
-        (LocalEntryNotFoundError("offline"), "network"),
-    ],
-)
-def test_a_misspelt_name_is_told_from_no_network(monkeypatch, cause, message):
-    def fail(*args, **kwargs):
-        raise cause
-
-    monkeypatch.setattr(transformers.utils.hub, "hf_hub_download", fail)
-    with pytest.raises(ValueError, match=f"'someone/robreta'.*{message}") as caught:
-        load_pretrained("someone/robreta")
-    assert caught.value.__cause__.__cause__ is cause
 
 
 def test_a_missing_folder_is_named(tmp_path):
@@ -132,6 +98,26 @@ def test_a_token_with_no_embedding_is_refused(tmp_path):
     tokenizer.add_tokens(["<ticket>"])
     tokenizer.save_pretrained(tmp_path)
     with pytest.raises(ValueError, match=r"'<ticket>'.*resize_token_embeddings"):
+        load_pretrained(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("config", "named"),
+    [
+        (transformers.BartConfig(), "encoder-decoder model of type 'bart'"),
+        (transformers.CLIPConfig(), "'clip' model"),
+        (
+            transformers.LongT5Config(
+                is_encoder_decoder=False, architectures=["LongT5EncoderModel"]
+            ),
+            "'longt5', or the encoder of one",
+        ),
+    ],
+    ids=["bart", "clip", "longt5"],
+)
+def test_another_layout_is_named(tmp_path, config, named):
+    config.save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match=named):
         load_pretrained(str(tmp_path))
 
 
