@@ -207,17 +207,22 @@ def test_a_graph_that_disagrees_leaves_the_earlier_folder(tiny_encoder, folder):
 
 
 @pytest.mark.usefixtures("quick_graph")
-def test_a_move_that_fails_is_undone(careful, folder, monkeypatch):
+def test_an_interrupted_move_leaves_a_folder_that_serves(careful, folder, monkeypatch):
     def replace(source, target):
-        if (source.parent.name, source.name) == ("new", "serving.py"):
+        if target == folder / serving.TOKENIZER:
             raise KeyboardInterrupt
         return source.rename(target)
 
-    before = contents(folder)
-    monkeypatch.setattr(Path, "replace", replace)
-    with pytest.raises(KeyboardInterrupt):
-        hypclf.export_onnx(careful.estimator, folder)
-    assert contents(folder) == before
+    names = contents(folder).keys()
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        with pytest.raises(KeyboardInterrupt):
+            hypclf.export_onnx(careful.estimator, folder)
+    assert_alike(OnnxClassifier(folder), careful.estimator, NEW)
+
+    hypclf.export_onnx(careful, folder)
+    assert_alike(OnnxClassifier(folder), careful, NEW)
+    assert contents(folder).keys() == names
 
 
 @pytest.mark.usefixtures("quick_graph")
