@@ -47,12 +47,13 @@ PARAMETERS_DOC = """\
     lr_schedule : {"linear", "cosine", "constant"}, default="linear"
         How the rates fall to 0 after the warm-up, if they do.
     max_length : int or "auto", default="auto"
-        The tokens kept of each text or pair, within the encoder's own limit.
-        ``"auto"`` is what a sentence-transformers encoder declares, or else 256.
+        The tokens kept of each row, which its columns share, within the encoder's own
+        limit. ``"auto"`` is what a sentence-transformers encoder declares, or else 256.
     pooling : {"auto", "mean", "cls", "max", "last"}, default="auto"
         A text's vector is the mean over its tokens, the first token's, their maximum
-        or the last token's. ``"auto"`` pools and normalises as a sentence-transformers
-        encoder declares, and is otherwise the mean.
+        or the last token's. ``"auto"`` follows a sentence-transformers encoder's
+        pooling and later steps, and is otherwise the mean. Any other value replaces
+        those steps.
     segment_ids : bool, default=True
         Whether an encoder that has segment embeddings, as BERT does, is told which
         text of a pair each token is from.

@@ -1,6 +1,7 @@
 """The private helpers of scikit-learn that hypclf relies on, imported in one place."""
 
 from sklearn.base import _fit_context as fit_context
+from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._metadata_requests import MethodMetadataRequest
 from sklearn.utils._param_validation import (
@@ -11,7 +12,6 @@ from sklearn.utils._param_validation import (
     validate_params,
 )
 from sklearn.utils._set_output import _get_output_config as get_output_config
-from sklearn.utils.validation import _check_method_params as check_method_params
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 from sklearn.utils.validation import _get_feature_names as get_feature_names
 from sklearn.utils.validation import _num_samples as num_samples
@@ -28,13 +28,13 @@ HAS_CALLBACKS = hasattr(CallbackSupportMixin, "set_callbacks")
 
 __all__ = [
     "HAS_CALLBACKS",
+    "BaseSearchCV",
     "CallbackSupportMixin",
     "HasMethods",
     "Interval",
     "MethodMetadataRequest",
     "RealNotInt",
     "StrOptions",
-    "check_method_params",
     "check_sample_weight",
     "fit_context",
     "get_feature_names",

@@ -11,7 +11,8 @@ from hypclf._inputs.tables import show_some
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import lineage_matrix, locate, reading_order
 from hypclf._labels.reconstruction import Reconstruction, reconstruction_ranks
-from hypclf._labels.scoring import overlap_scores, read_marks, read_predictions, read_y
+from hypclf._targets.cells import read_y
+from hypclf._targets.marks import overlap_scores, read_marks, read_predictions
 
 __all__ = [
     "hierarchical_f1_score",
@@ -298,7 +299,7 @@ def label_cardinality(Y: Any) -> float:
     >>> label_cardinality([[1, 1, 0, 0], [0, 1, 0, 0]])
     1.5
     """
-    return float(_require_indicator(read_y(Y, "Y")[0]).sum(axis=1).mean())
+    return float(_require_indicator(read_y(Y, None, "Y").to_array()).sum(axis=1).mean())
 
 
 def label_density(Y: Any) -> float:
@@ -319,7 +320,7 @@ def label_density(Y: Any) -> float:
     >>> label_density([[1, 1, 0, 0], [0, 1, 0, 0]])
     0.375
     """
-    return float(_require_indicator(read_y(Y, "Y")[0]).mean())
+    return float(_require_indicator(read_y(Y, None, "Y").to_array()).mean())
 
 
 def reconstruction_scores(hierarchy: Any, points: Any) -> Reconstruction:

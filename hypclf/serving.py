@@ -418,7 +418,8 @@ def _read_settings(folder: Path) -> dict[str, Any]:
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise ValueError(
             f"{folder} is damaged, or hypclf.export_onnx did not write it "
-            f"({type(error).__name__}: {error}). Copy or export it again."
+            f"({type(error).__name__}: {error}). Copy it again, or export to a "
+            "new folder."
         ) from error
     raise ValueError(
         f"{folder} is in format {version}, and this code reads formats up to "

@@ -6,6 +6,8 @@ from hypothesis import settings
 
 import hypclf
 
+pytest_plugins = ["containers"]
+
 settings.register_profile(
     "quick", max_examples=25, derandomize=True, deadline=None, database=None
 )

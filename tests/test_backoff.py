@@ -15,7 +15,8 @@ from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 import hypclf
-from hypclf import BackoffClassifier, HypEmoClassifier, LabelHierarchy, _any_classifier
+from hypclf import BackoffClassifier, HypEmoClassifier, LabelHierarchy
+from hypclf._view import view
 from hypclf.metrics import hierarchical_f1_score
 
 CLASSES = ["cross", "glad", "proud", "sad"]
@@ -125,8 +126,8 @@ def test_codes_and_hierarchy_are_found_inside_a_search_over_a_pipeline(tree):
 
 def test_works_on_texts_in_a_search_and_survives_pickling(tree):
     y = pd.Series(CLASSES * 30, index=range(120, 0, -1))
-    texts = y.replace({"glad": "fine", "proud": "fine"})
-    base = make_pipeline(CountVectorizer(), MultinomialNB())
+    texts = y.replace({"glad": "fine", "proud": "fine"}) + " " + y.index.astype(str)
+    base = make_pipeline(CountVectorizer(token_pattern="[a-z]+"), MultinomialNB())
     model = BackoffClassifier(base, hierarchy=tree, random_state=0)
     grid = {"estimator__multinomialnb__alpha": [0.1, 1]}
     search = GridSearchCV(model, grid, cv=2, error_score="raise").fit(texts, y)
@@ -168,7 +169,7 @@ def test_too_few_calibration_rows_are_refused(tree, coverage, n_rows):
 def test_bad_input_is_refused(tree, params, y, message):
     model = BackoffClassifier(DummyClassifier(), hierarchy=tree).set_params(**params)
     with pytest.raises(ValueError, match=message):
-        model.fit(np.zeros((100, 1)), y * 25)
+        model.fit(np.arange(100)[:, None], y * 25)
     assert not hasattr(model, "estimator_")
 
 
@@ -192,7 +193,7 @@ def test_chunks_give_the_answers_that_one_table_does(tree, monkeypatch):
     X, y = draw(300)
     whole = calibrate(tree, X, y)
     expected = whole.predict(X).tolist()
-    monkeypatch.setattr(_any_classifier, "CELLS_PER_CHUNK", 100)
+    monkeypatch.setattr(view, "CELLS_PER_CHUNK", 100)
     assert calibrate(tree, X, y).threshold_ == whole.threshold_
     assert whole.predict(X).tolist() == expected
 

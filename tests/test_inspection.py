@@ -17,9 +17,9 @@ from hypclf import (
     BackoffClassifier,
     GroupedBertClassifier,
     HypEmoClassifier,
-    _any_classifier,
 )
 from hypclf._nn.encoder import Encoder
+from hypclf._view import view
 from hypclf.inspection import confused_pairs, label_issues, top_labels
 from hypclf.metrics import hierarchical_report
 
@@ -81,7 +81,7 @@ def test_no_k_lists_the_predicted_labels(clf, monkeypatch):
         whole.filter(like="label").values, clf.predict(X), strict=True
     ):
         assert set(row[pd.notna(row)]) == set(np.array(names)[flags == 1])
-    monkeypatch.setattr(_any_classifier, "CELLS_PER_CHUNK", 1)
+    monkeypatch.setattr(view, "CELLS_PER_CHUNK", 1)
     pd.testing.assert_frame_equal(
         top_labels(clf, X, k=None).filter(like="proba"), whole.filter(like="proba")
     )
@@ -109,7 +109,7 @@ def test_swapped_labels_come_first(tree, wrap):
 
 
 def test_the_score_is_the_held_out_probability_of_another_class(monkeypatch):
-    monkeypatch.setattr(_any_classifier, "CELLS_PER_CHUNK", 20)
+    monkeypatch.setattr(view, "CELLS_PER_CHUNK", 20)
     clf, cv = LogisticRegression(), KFold(4, shuffle=True, random_state=0)
     proba = cross_val_predict(clf, X, Y, cv=cv, method="predict_proba")
     issues = label_issues(clf, X, Y, cv=cv).sort_index()

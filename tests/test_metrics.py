@@ -6,7 +6,7 @@ from sklearn.metrics import f1_score, make_scorer, precision_score, recall_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from hypclf import LabelHierarchy, metrics
-from hypclf._inputs.groups import VALUEEVAL_GROUPS
+from hypclf._targets.groups import VALUEEVAL_GROUPS
 
 SCORES = [
     (metrics.hierarchical_precision_score, precision_score),

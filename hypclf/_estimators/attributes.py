@@ -1,18 +1,27 @@
 """A classifier's public fitted attributes, as views of its one model."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any
+
+from hypclf._model.decision import DecisionRule
 
 
 class ModelAttribute:
     """A public fitted attribute: the field at a dotted path in ``_model_``.
 
-    The attribute is absent before ``fit``, and where the field is None.
+    The attribute is absent before ``fit``, and where the field is None. It can be
+    assigned only if there is a ``setter``, which makes a new rule with the value.
     """
 
-    def __init__(self, path: str) -> None:
+    def __init__(
+        self,
+        path: str,
+        setter: Callable[[DecisionRule, Any], DecisionRule] | None = None,
+    ) -> None:
         self.path = path
+        self.setter = setter
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -28,12 +37,15 @@ class ModelAttribute:
         return value
 
     def __set__(self, estimator: Any, value: Any) -> None:
-        # Before ``fit`` there is nothing to change, and ``fit`` would overwrite it.
-        if hasattr(estimator, "_model_"):
-            estimator._model_ = _replaced(estimator._model_, self.path, value)
-
-
-def _replaced(whole: Any, path: str, value: Any) -> Any:
-    name, _, rest = path.partition(".")
-    part = _replaced(getattr(whole, name), rest, value) if rest else value
-    return replace(whole, **{name: part})
+        if self.setter is None:
+            raise AttributeError(
+                f"{self.name} is a result of fit, and cannot be assigned. Of the "
+                "fitted attributes, only threshold_ and temperature_ can."
+            )
+        if not hasattr(estimator, "_model_"):
+            raise AttributeError(
+                f"{self.name} cannot be assigned before fit, which would overwrite it. "
+                "Fit first."
+            )
+        model = estimator._model_
+        estimator._model_ = replace(model, rule=self.setter(model.rule, value))

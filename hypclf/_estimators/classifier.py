@@ -19,13 +19,11 @@ from sklearn.base import (
     TransformerMixin,
     clone,
 )
-from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hypclf._inputs.texts import read_texts
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.partial import read_partial_targets
 from hypclf._model.cache import warn_of_bad_cache
 from hypclf._model.decision import DecisionRule
 from hypclf._model.model import Model
@@ -43,7 +41,12 @@ from hypclf._parameters import TextParameters
 from hypclf._saving import encoder_fields, schema
 from hypclf._saving.format import Fields
 from hypclf._saving.state import PlainStateMixin
-from hypclf._sklearn import CallbackSupportMixin, fit_context
+from hypclf._sklearn import CallbackSupportMixin, check_sample_weight, fit_context
+from hypclf._targets.settle import settle_labels
+from hypclf._targets.space import LabelSpace
+from hypclf._targets.targets import Targets
+from hypclf._view.roles import OwnClassifier
+from hypclf._warnings import one_call
 
 from .attributes import ModelAttribute
 
@@ -59,6 +62,7 @@ Method = tuple[Head, torch.nn.Module, dict[str, Any]]
 
 
 class TextClassifier(
+    OwnClassifier,
     CallbackSupportMixin,
     PlainStateMixin,
     TextParameters,
@@ -76,8 +80,8 @@ class TextClassifier(
     _fitted_attributes = ("_model_",)
 
     classes_ = ModelAttribute("rule.labels.classes")
-    threshold_ = ModelAttribute("rule.thresholds")
-    temperature_ = ModelAttribute("rule.temperature")
+    threshold_ = ModelAttribute("rule.thresholds", DecisionRule.with_thresholds)
+    temperature_ = ModelAttribute("rule.temperature", DecisionRule.with_temperature)
     history_ = ModelAttribute("history")
     best_epoch_ = ModelAttribute("best_epoch")
     module_ = ModelAttribute("network")
@@ -94,6 +98,7 @@ class TextClassifier(
     ) -> Method:
         """Fit the label structure, and build the head and the loss that use it."""
 
+    @one_call()
     @fit_context(prefer_skip_nested_validation=False)
     def fit(
         self,
@@ -326,8 +331,9 @@ class TextClassifier(
         X : sequence of str, table of str, or numeric matrix
             The texts, in the form that `fit` was given.
         y : array-like of shape (n_samples,) or (n_samples, n_labels)
-            The true labels. Where ``classes`` is given, any class below a branch is
-            right, and rows with no label are skipped.
+            The true labels. A class that the model lacks counts as an error. Where
+            ``classes`` was given, any class below a branch is right, and rows with no
+            label are skipped.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row.
 
@@ -338,17 +344,9 @@ class TextClassifier(
         """
         rule = self._model.rule
         predicted = rule.decide(self._infer(X, "logits"))
-        if self._classes_are_given and not rule.labels.multilabel:
-            hierarchy, names = self._model.hierarchy, self.label_names
-            sets = read_partial_targets(
-                y, len(predicted), rule.labels, hierarchy, names
-            )
-            return sets.score(predicted, sample_weight)
-        if not rule.labels.multilabel:  # A fold's y may hold classes that are new.
-            answers = rule.classes_[predicted.y]
-            return accuracy_score(y, answers, sample_weight=sample_weight)
-        truth = rule.labels.encode(y, len(predicted), "y")
-        return truth.score(predicted, sample_weight)
+        truth = rule.labels.encode(y, len(predicted))
+        weights = check_sample_weight(sample_weight, np.empty(len(truth)))
+        return truth.score(predicted, weights)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model_")
@@ -376,6 +374,31 @@ class TextClassifier(
     def _model(self) -> Model:
         check_is_fitted(self)
         return self._model_
+
+    @property
+    def _label_space(self) -> LabelSpace:
+        return self._model.labels
+
+    @property
+    def _fit_stamp(self) -> int:
+        return self._model.stamp
+
+    def _predict_from_proba(self, proba: np.ndarray) -> np.ndarray:
+        return self._model.rule.predict_from_proba(proba)
+
+    def _cache_vectors_in(self, folder: str) -> None:
+        self.set_params(memory=self.memory or folder)
+
+    def _read_partial_labels(self, y: Any, n_rows: int) -> Targets | None:
+        if not self._classes_are_given:
+            return None
+        return settle_labels(
+            y,
+            n_rows,
+            classes=self.classes,
+            label_names=self.label_names,
+            hierarchy=self._given_hierarchy(),
+        )[1]
 
     def _fitted_fields(self) -> Fields:
         return schema.to_fields(self._model_)

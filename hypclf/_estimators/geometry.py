@@ -7,10 +7,10 @@ import torch
 from scipy.sparse import csr_array
 from sklearn.preprocessing import normalize
 
-from hypclf._inputs.label_space import LabelSpace
 from hypclf._labels.lookup import ancestor_matrix, lineage_matrix, locate
 from hypclf._nn import ball
 from hypclf._nn.losses import MarginLoss
+from hypclf._targets.space import LabelSpace
 
 # In logits: the mean margin, and how much smaller that of the nearest class is.
 _MEAN_MARGIN, _NEAREST_DISCOUNT = 3.0, 2.0

@@ -11,13 +11,15 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from hypclf._inputs.groups import read_label_groups, read_label_vectors
-from hypclf._inputs.label_space import LabelSpace, warn_of_joined_labels
+from hypclf._inputs.label_vectors import read_label_vectors
 from hypclf._model.model import Model
 from hypclf._nn.heads import GroupedHead
 from hypclf._nn.losses import GroupedLoss, SummedGroupedLoss
 from hypclf._parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
 from hypclf._sklearn import Interval, StrOptions
+from hypclf._targets.accidents import warn_of_joined_labels
+from hypclf._targets.groups import read_label_groups
+from hypclf._targets.space import LabelSpace
 
 from .attributes import ModelAttribute
 from .classifier import Method, TextClassifier
@@ -147,10 +149,10 @@ class GroupedBertClassifier(TextClassifier):
         ndarray of shape (n_samples, n_groups)
             In the order of `label_groups_`. For single-label y, the sum over the
             group's classes. For multi-label y, the head's output for the group, or if
-            ``group_loss_weight`` is 0 the highest probability among its labels.
+            ``group_loss_weight`` was 0 the highest probability among its labels.
         """
         multilabel = self._model.labels.multilabel
-        if multilabel and self.group_loss_weight > 0:
+        if multilabel and self.module_.head.trains_groups:
             return expit(np.concatenate(list(self._infer(X, "group_logits"))))
         groups = np.array(self.module_.head.settings["groups"])
         order = groups.argsort(kind="stable")
@@ -204,7 +206,13 @@ class GroupedBertClassifier(TextClassifier):
         relu = earlier.shared_relu if isinstance(earlier, GroupedHead) else skip
         loss = SummedGroupedLoss if self.loss == "summed" else GroupedLoss
         return (
-            GroupedHead(groups=groups.tolist(), skip=skip, shared_relu=relu, **head),
+            GroupedHead(
+                groups=groups.tolist(),
+                skip=skip,
+                shared_relu=relu,
+                trains_groups=bool(self.group_loss_weight > 0),
+                **head,
+            ),
             loss(weights, torch.tensor(groups), float(self.group_loss_weight), boosts),
             {"label_groups": members},
         )

@@ -24,7 +24,7 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hypclf._inputs.groups import read_label_vectors
+from hypclf._inputs.label_vectors import read_label_vectors
 from hypclf._inputs.tables import read_header
 from hypclf._saving.state import PlainStateMixin
 from hypclf._sklearn import Interval, StrOptions, fit_context

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,17 +13,18 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from hypclf._inputs.label_names import node_phrases
-from hypclf._inputs.label_space import LabelSpace, warn_of_joined_labels
 from hypclf._inputs.tables import show_some
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.induce import check_classes, flat_hierarchy, induce_hierarchy
-from hypclf._labels.lookup import ancestor_matrix, lineage_matrix, locate
+from hypclf._labels.lookup import ancestor_matrix, classes_below, locate
 from hypclf._model.decision import DecisionRule
 from hypclf._nn.ball import midpoint
 from hypclf._nn.heads import Head, ProjectingHead
 from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss
 from hypclf._parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
 from hypclf._sklearn import StrOptions
+from hypclf._targets.accidents import warn_of_joined_labels
+from hypclf._targets.space import LabelSpace
 from hypclf._warnings import warn
 
 from .attributes import ModelAttribute
@@ -241,9 +243,10 @@ default="hierarchical"
         hierarchy = structure or induce_hierarchy(
             labels.display_names, prototypes.coordinates()
         )
-        embedder = self._frozen_embedder() or self._nested_clone(prototypes.rng).fit(
-            hierarchy
-        )
+        # A frozen embedder is copied, since its owner may fit it again.
+        embedder = copy.deepcopy(self._frozen_embedder())
+        if embedder is None:
+            embedder = self._nested_clone(prototypes.rng).fit(hierarchy)
         relations = {"hierarchy": hierarchy, "embedder": embedder}
         if labels.multilabel:
             relations["implied"] = _implied_ancestors(data, hierarchy)
@@ -274,8 +277,9 @@ def _check_labels_are_nodes(labels: LabelSpace, hierarchy: LabelHierarchy) -> No
         # cross_val_predict and its like renumber codes, which may then match by chance.
         raise ValueError(
             f"y holds the numbers {show_some(labels.classes)}, and the hierarchy has "
-            "nodes of those names. If they are the same, pass y.astype(str). If the "
-            "numbers stand for other nodes, pass label_names."
+            "nodes of those names. If they are the same, pass "
+            "y.astype(int).astype(str). If the numbers stand for other nodes, pass "
+            "label_names."
         )
     locate(hierarchy, labels.require_names("the hierarchy"))
 
@@ -299,7 +303,7 @@ def _warn_of_rival_branches(labels: LabelSpace, hierarchy: LabelHierarchy) -> No
 def _implied_ancestors(data: Data, hierarchy: LabelHierarchy) -> np.ndarray | None:
     """Return the (label, ancestor) pairs such that every row with one has the other."""
     pairs = _related(data.labels, hierarchy)
-    flags = data.targets[data.train].memberships.tocsc()
+    flags = data.train.targets.memberships.tocsc()
     holds = (flags[:, pairs[0]] > flags[:, pairs[1]]).sum(axis=0) == 0
     if data.earlier is not None:  # It must have held in the earlier rows too.
         implied = data.earlier.rule.implied
@@ -313,4 +317,4 @@ def _implied_ancestors(data: Data, hierarchy: LabelHierarchy) -> np.ndarray | No
 def _below(hierarchy: Any, labels: LabelSpace) -> scipy.sparse.csr_array:
     """Return (n_labels, n_nodes): 1 where the label is at or below the node."""
     rows = locate(hierarchy, labels.display_names)
-    return lineage_matrix(hierarchy)[rows].astype(np.float32)
+    return classes_below(hierarchy, rows).astype(np.float32)

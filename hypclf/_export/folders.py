@@ -9,7 +9,6 @@ from typing import Any
 
 from hypclf._backoff import BackoffClassifier
 from hypclf._estimators.classifier import TextClassifier
-from hypclf._labels.wrappers import unwrap
 from hypclf._nn.encoder import Encoder
 from hypclf._nn.pretrained import rebuild
 from hypclf._replace import (
@@ -19,6 +18,7 @@ from hypclf._replace import (
     sole_writer,
     unlocked_scratch_folders,
 )
+from hypclf._view.view import view_of
 from hypclf.serving import PENDING
 
 from .layouts import LAYOUTS, Layout, file_names
@@ -26,11 +26,11 @@ from .layouts import LAYOUTS, Layout, file_names
 
 def find_classifier(estimator: Any) -> tuple[Any, Encoder, BackoffClassifier | None]:
     """Return the text classifier, its encoder, and any back-off around it."""
-    steps, found = unwrap(estimator)
-    backoff = found if isinstance(found, BackoffClassifier) else None
-    if backoff is not None:
-        more_steps, found = unwrap(backoff.estimator_)
-        steps += more_steps
+    view = view_of(estimator)
+    steps, found, backoff = view.steps, view.core, None
+    if view.wrappers and isinstance(view.wrappers[0], BackoffClassifier):
+        backoff = view.wrappers[0]
+        backoff._check_calibration()
     if not isinstance(found, TextClassifier):
         raise TypeError(
             "Only a HypEmoClassifier or a GroupedBertClassifier can be exported, alone "

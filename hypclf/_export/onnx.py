@@ -15,11 +15,10 @@ from hypclf import serving
 from hypclf._backoff import BackoffClassifier
 from hypclf._inputs.texts import read_texts
 from hypclf._labels.ancestor_paths import AncestorPaths
-from hypclf._labels.lookup import locate
-from hypclf._labels.wrappers import name_labels
 from hypclf._model.model import Model
 from hypclf._nn.encoder import Encoder
 from hypclf._sklearn import StrOptions, validate_params
+from hypclf._view.view import view_of
 
 from .folders import find_classifier, staged
 from .graph import write_graph
@@ -122,23 +121,27 @@ def _settings(
 
 
 def _backoff_settings(backoff: BackoffClassifier) -> dict[str, Any]:
-    answers = {key: getattr(backoff, key) for key in ("abstain_label", "unknown_label")}
+    answers = {
+        "abstain_label": backoff.abstain_label_,
+        "unknown_label": backoff.unknown_label_,
+    }
     for name, value in answers.items():
         if not isinstance(value, str | int | float | None):
             raise TypeError(
                 f"{name} is a {type(value).__name__}, which JSON cannot hold. Set it "
-                "to a string, a number or None."
+                "to a string, a number or None, and fit the back-off again."
             )
     hierarchy = backoff.hierarchy_
-    class_nodes = name_labels(backoff.classes_, find_classifier(backoff)[0]).tolist()
-    paths = AncestorPaths(hierarchy, locate(hierarchy, class_nodes))
+    view = view_of(backoff)
+    class_nodes = view.locate(view.classes, hierarchy)
+    paths = AncestorPaths(hierarchy, class_nodes)
     names = [hierarchy.nodes[node] for node in paths.nodes]
     members = dict(zip(names, paths.below.T.tolil().rows, strict=True))
     return {
         **answers,
         "threshold": backoff.threshold_,
-        "reject_below": getattr(backoff, "reject_threshold_", None),
-        "class_nodes": class_nodes,
+        "reject_below": backoff.reject_threshold_,
+        "class_nodes": [hierarchy.nodes[node] for node in class_nodes],
         "nodes": {
             name: {
                 "classes": classes,

@@ -3,8 +3,7 @@
 import numpy as np
 
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.lookup import lineage_matrix
-from hypclf._labels.scoring import ABSTAINED
+from hypclf._labels.lookup import ABSTAINED, classes_below
 
 
 class AncestorPaths:
@@ -14,7 +13,7 @@ class AncestorPaths:
     """
 
     def __init__(self, hierarchy: LabelHierarchy, class_nodes: np.ndarray) -> None:
-        lineage = lineage_matrix(hierarchy)[class_nodes]
+        lineage = classes_below(hierarchy, class_nodes)
         nodes = np.unique(lineage.indices)
         if len(hierarchy.roots) == 1 and 0 not in class_nodes:
             nodes = nodes[1:]

@@ -10,6 +10,8 @@ from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.node_names import as_name, describe_unknown
 
 NO_PARENT = -1
+# Stands for a node's index where no node was predicted.
+ABSTAINED = -1
 
 
 def locate(hierarchy: LabelHierarchy, labels: Iterable[Any]) -> np.ndarray:
@@ -29,6 +31,23 @@ def ancestor_matrix(hierarchy: LabelHierarchy) -> csr_array:
 def lineage_matrix(hierarchy: LabelHierarchy) -> csr_array:
     """Give the boolean matrix that is true at [i, j] if j is i or is above it."""
     return ancestor_matrix(hierarchy) + eye_array(len(hierarchy), dtype=bool)
+
+
+def classes_below(hierarchy: LabelHierarchy, class_nodes: np.ndarray) -> csr_array:
+    """Give (n_classes, n_nodes): true where the class is at or below the node."""
+    return lineage_matrix(hierarchy)[class_nodes]
+
+
+def classes_meant(
+    hierarchy: LabelHierarchy, nodes: np.ndarray, class_nodes: np.ndarray
+) -> csr_array:
+    """Give (n_nodes, n_classes): the classes below each node, or else those above."""
+    below = classes_below(hierarchy, class_nodes)[:, nodes].T.tocsr()
+    above = lineage_matrix(hierarchy)[nodes][:, class_nodes]
+    has_none_below = np.diff(below.indptr)[:, None] == 0
+    meant = csr_array(below + above.multiply(has_none_below), dtype=bool)
+    meant.eliminate_zeros()
+    return meant
 
 
 def top_branches(hierarchy: LabelHierarchy) -> np.ndarray:

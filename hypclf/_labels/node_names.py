@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hypclf._inputs.label_names import SPLIT_ADVICE, fold, split_joined
+from hypclf._inputs.label_names import fold, split_joined, splitting_advice
 from hypclf._inputs.tables import is_empty, show, show_some
 
 MAX_COMPARED_LENGTH = 200
@@ -44,7 +44,9 @@ def unused_name(name: str, taken: Container[str]) -> str:
 
 
 def describe_unknown(
-    labels: Sequence[str], nodes: Sequence[str], where: str = "the hierarchy"
+    labels: Sequence[str],
+    nodes: Sequence[str] | np.ndarray,
+    where: str = "the hierarchy",
 ) -> str:
     """Say which labels are not nodes, each with the node that it is most like."""
     by_folded = {fold(node): node for node in nodes}
@@ -61,10 +63,14 @@ def describe_unknown(
         entries.append(f"{show(label)}{hint}")
     if len(labels) > len(entries):
         entries.append(f"and {len(labels) - len(entries):,} more")
-    parts = split_joined(labels[0])
-    joined = len(parts) > 1 and all(fold(part) in by_folded for part in parts)
-    return (
+    message = (
         f"These labels are not in {where}: {', '.join(entries)}. It has "
         f"{show_some(nodes)}. Correct the labels, or add them to {where}."
-        f"{f' {SPLIT_ADVICE}' if joined else ''}"
     )
+    # A mark that a node's own name holds would cut that name in two.
+    marks = "".join(mark for mark in ",;|\n" if not any(mark in node for node in nodes))
+    for label in labels[:MAX_UNKNOWN_LISTED]:
+        parts = split_joined(label)
+        if len(parts) > 1 and all(fold(part) in by_folded for part in parts):
+            return f"{message} {splitting_advice(labels, marks)}"
+    return message

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hypclf._warnings import warn
+from hypclf._warnings import one_call, warn
 from hypclf.serving import Text
 
 # A worker locks a shard while it encodes what the shard lacks, so no text is encoded
@@ -26,6 +26,7 @@ _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 Encode = Callable[[list[Text]], np.ndarray]
 
 
+@one_call()
 def encode_once(texts: Sequence[Text], encode: Encode, folder: Path) -> np.ndarray:
     """Return ``encode(texts)``, calling it for those that ``folder`` does not hold.
 

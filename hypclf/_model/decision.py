@@ -1,15 +1,18 @@
 """From logits to probabilities and labels."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import expit, logit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from hypclf._inputs.label_space import LabelSpace
-from hypclf._inputs.targets import ClassTargets, MultiLabelTargets, Targets
+from hypclf._targets.space import LabelSpace
+from hypclf._targets.targets import ClassTargets, MultiLabelTargets, Targets
 
 # Keeps the logit of a threshold of 0 or 1 finite, and far beyond any that a head gives.
 _MAX_LOGIT = 1e4
@@ -36,7 +39,7 @@ class DecisionRule(ClassifierMixin, BaseEstimator):
         """Return the logits: less the thresholds', or of one class over the other."""
         if self.labels.multilabel:
             cutoffs = logit(self.thresholds).clip(-_MAX_LOGIT, _MAX_LOGIT)
-            scores = X - cutoffs.astype(X.dtype)
+            scores = X / self.temperature - cutoffs.astype(X.dtype)
             if self.implied is not None:
                 labels, ancestors = self.implied
                 np.maximum.at(scores.T, ancestors, scores.T[labels])
@@ -54,6 +57,45 @@ class DecisionRule(ClassifierMixin, BaseEstimator):
         if self.labels.multilabel:
             return (self.decision_function(X) > 0).astype(np.int64)
         return self.classes_[X.argmax(axis=1)]
+
+    def predict_from_proba(self, proba: np.ndarray) -> np.ndarray:
+        """Return what `predict` does for the logits behind these probabilities."""
+        if not self.labels.multilabel:
+            return self.predict(proba)
+        return self.predict(
+            self.temperature * logit(proba).clip(-_MAX_LOGIT, _MAX_LOGIT)
+        )
+
+    def with_temperature(self, temperature: Any) -> Self:
+        """Return the rule with a temperature that a user gave."""
+        if not (isinstance(temperature, Real) and 0 < float(temperature) < np.inf):
+            raise ValueError(
+                f"temperature_ should be a number above 0; got {temperature!r}."
+            )
+        return replace(self, temperature=float(temperature))
+
+    def with_thresholds(self, threshold: Any) -> Self:
+        """Return the rule with a user's thresholds: one for all, or one a label."""
+        if not self.labels.multilabel:
+            raise ValueError(
+                f"threshold={threshold!r} is for multi-label y, but y has one class a "
+                "row. Leave it at 'auto'; for two classes, see scikit-learn's "
+                "FixedThresholdClassifier."
+            )
+        n_labels = len(self.labels)
+        if isinstance(threshold, Mapping | pd.Series):
+            by_label = dict(threshold.items())
+            places = self.labels.locate(threshold.keys(), "threshold")
+            given = dict(zip(places, by_label.values(), strict=True))
+            threshold = [given.get(index, np.nan) for index in range(n_labels)]
+        values = np.asarray(threshold, dtype=np.float64)
+        in_range = (values >= 0) & (values <= 1)
+        if values.shape not in ((), (n_labels,)) or not in_range.all():
+            raise ValueError(
+                "threshold should be 'auto', a number from 0 to 1, or one such number "
+                f"for each of the {n_labels} labels; got {threshold!r}."
+            )
+        return replace(self, thresholds=np.full(n_labels, values))
 
     def decide(self, chunks: Iterable[np.ndarray]) -> Targets:
         """Return the predictions for chunks of logits, as targets to be scored."""

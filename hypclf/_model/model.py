@@ -1,14 +1,16 @@
 """All that a fitted classifier is."""
 
+import zlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from hypclf._inputs.label_space import LabelSpace
 from hypclf._inputs.texts import Columns
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._nn.network import Network
+from hypclf._targets.space import LabelSpace
 
 from .decision import DecisionRule
 
@@ -52,3 +54,12 @@ class Model:
     def labels(self) -> LabelSpace:
         """The classes and their names."""
         return self.rule.labels
+
+    @cached_property
+    def stamp(self) -> int:
+        """A checksum of the head and the rule, which any fit or assignment changes."""
+        rule = self.rule
+        stamp = zlib.crc32(repr((rule.temperature, rule.labels.display_names)).encode())
+        for weight in self.network.head.state_dict().values():
+            stamp = zlib.crc32(weight.cpu().numpy().tobytes(), stamp)
+        return stamp

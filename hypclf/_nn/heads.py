@@ -14,6 +14,8 @@ Outputs = dict[str, Tensor]
 SHARED_UNITS, GROUP_UNITS, LABEL_UNITS = 512, 64, 32
 # In float32, expmap0 loses its radial gradient beyond about this norm.
 _MAX_TANGENT_NORM = 3.0
+# Below any real score, and yet finite, for sums and for JSON.
+_LEAST_FAMILIAR = -1e9
 
 
 class Head(nn.Module):
@@ -22,13 +24,22 @@ class Head(nn.Module):
     ``scaling`` is ``"rows"`` to centre the features and give each row a root mean
     square of 1, ``"overall"`` to centre them and divide by one number, or ``"none"``.
     One learning rate then suits any encoder and any precomputed features.
+
+    With ``rejects_zeros``, a row of zeros is as unfamiliar as can be. A vectorizer
+    gives one for a text with no known word, and it lies near the centre of all others.
     """
 
     center: Tensor
     spread: Tensor
 
     def __init__(
-        self, n_features: int, n_labels: int, dropout: float, scaling: str, **more: Any
+        self,
+        n_features: int,
+        n_labels: int,
+        dropout: float,
+        scaling: str,
+        rejects_zeros: bool = False,
+        **more: Any,
     ) -> None:
         super().__init__()
         self.settings = dict(
@@ -36,9 +47,10 @@ class Head(nn.Module):
             n_labels=n_labels,
             dropout=dropout,
             scaling=scaling,
+            rejects_zeros=rejects_zeros,
             **more,
         )
-        self.scaling = scaling
+        self.scaling, self.rejects_zeros = scaling, rejects_zeros
         self.register_buffer("center", torch.zeros(n_features))
         self.register_buffer("spread", torch.ones(()))
         self.dropout = nn.Dropout(dropout)
@@ -80,6 +92,8 @@ class Head(nn.Module):
         density of a Gaussian around each label's direction.
         """
         scores = logits.logsumexp(dim=1)
+        if self.rejects_zeros:
+            scores = scores.where(features.any(dim=1), _LEAST_FAMILIAR)
         if self.scaling != "overall" or self.linear is None:
             return scores
         sharpness = self.linear.weight.norm(dim=1).mean() * math.sqrt(len(self.center))
@@ -125,16 +139,29 @@ class GroupedHead(Head):
 
     With ``skip``, the tree only corrects a linear layer, so that no label depends on
     what its group's narrow layer lets through. ``shared_relu`` puts a ReLU after the
-    shared layer, where the paper's code has none.
+    shared layer, where the paper's code has none. Without ``trains_groups``, the
+    groups' outputs get no gradient, and mean nothing.
     """
 
     groups: Tensor
 
     def __init__(
-        self, *, groups: list[int], skip: bool, shared_relu: bool = True, **common: Any
+        self,
+        *,
+        groups: list[int],
+        skip: bool,
+        shared_relu: bool = True,
+        trains_groups: bool = True,
+        **common: Any,
     ) -> None:
-        super().__init__(**common, groups=groups, skip=skip, shared_relu=shared_relu)
-        self.shared_relu = shared_relu
+        super().__init__(
+            **common,
+            groups=groups,
+            skip=skip,
+            shared_relu=shared_relu,
+            trains_groups=trains_groups,
+        )
+        self.shared_relu, self.trains_groups = shared_relu, trains_groups
         n_labels, n_groups = len(groups), max(groups) + 1
         self.register_buffer("groups", torch.tensor(groups), persistent=False)
         self.shared = nn.Linear(common["n_features"], SHARED_UNITS)

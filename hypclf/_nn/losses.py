@@ -146,7 +146,8 @@ class MarginLoss(nn.Module):
 
     def margins(self, codes: Tensor) -> Tensor:
         """Return the margins of some classes over every class: (n, n_labels)."""
-        # Eq. 6, in place, as there may be tens of thousands of classes.
+        # Eq. 6 again. ball.pairwise_distance would take 1 - |x|² in float32, which
+        # cannot hold it near the rim, and would copy a table as wide as the classes.
         squares = 1 - 1 / self.scales
         gaps = torch.addmm(squares, self.points[codes], self.points.T, alpha=-2)
         gaps.add_(squares[codes, None]).clamp_(min=0)

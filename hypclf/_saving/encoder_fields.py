@@ -14,9 +14,6 @@ from hypclf._nn.tokens import Tokenizer
 
 from .format import Fields
 
-# What every encoder of format 2 did, before these were settings.
-FORMAT_2_SETTINGS = {"fair_columns": False, "steps": [], "truncate_dim": None}
-
 
 def encoder_fields(encoder: Encoder) -> Fields:
     """Describe all that decides an encoder's vectors."""
@@ -56,7 +53,6 @@ def fingerprint(encoder: Encoder) -> str:
 
 def build_encoder(fields: Fields) -> Encoder:
     """Rebuild an encoder on the CPU, with no network and no model cache."""
-    fields = Fields(FORMAT_2_SETTINGS | fields)
     model = rebuild(json.loads(fields["config"]), len(fields["weights"]))
     load_weights(model, fields["weights"])
     tokenizer = Tokenizer(

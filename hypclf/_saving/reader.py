@@ -12,6 +12,7 @@ import pandas as pd
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from hypclf._saving import format2
 from hypclf._saving.format import (
     ESTIMATORS,
     NUMERIC_DTYPES,
@@ -32,6 +33,8 @@ class Reader:
 
     Parameters
     ----------
+    version : int
+        The format that it was written in.
     arrays : dict of str to ndarray
         The arrays that the description refers to.
     objects : dict of str to object
@@ -47,10 +50,12 @@ class Reader:
 
     def __init__(
         self,
+        version: int,
         arrays: dict[str, np.ndarray],
         objects: dict[str, Any],
         ignore: Collection[str],
     ) -> None:
+        self.version = version
         self.unused = dict(arrays)
         self.objects = objects
         self.ignore = ignore
@@ -68,7 +73,10 @@ class Reader:
                 vars(into)[name] = parameter.default
         vars(into).update(self._section(into, node["parameters"]))
         if node["fitted"] is not None:
-            into._restore_fitted(self._section(into, node["fitted"]))
+            fields = self._section(into, node["fitted"])
+            if self.version <= 2:
+                fields = format2.upgrade(into, fields)
+            into._restore_fitted(fields)
         if node["output"] is not None:
             into._sklearn_output_config = self._value(node["output"])
         if node["requests"] is not None:

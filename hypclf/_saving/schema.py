@@ -4,13 +4,16 @@ These names are the format. Attributes may be renamed freely, as long as the two
 functions here still give and take the same fields.
 """
 
-from hypclf._inputs.label_space import LabelSpace
 from hypclf._inputs.texts import Columns
+from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._model.decision import DecisionRule
 from hypclf._model.model import Model
 from hypclf._nn.heads import GroupedHead, Head, ProjectingHead
 from hypclf._nn.network import Network
 from hypclf._nn.pretrained import NoRandomWeights
+from hypclf._targets.class_space import ClassSpace, PartialLabels
+from hypclf._targets.multilabel_space import MultiLabelSpace
+from hypclf._targets.space import LabelSpace
 
 from .encoder_fields import build_encoder, encoder_fields, load_weights, weights_of
 from .format import Fields
@@ -23,12 +26,7 @@ def to_fields(model: Model) -> Fields:
     labels, encoder, head = model.labels, model.network.encoder, model.network.head
     return Fields(
         columns=Fields(count=model.columns.count, names=model.columns.names),
-        labels=Fields(
-            classes=labels.classes,
-            names=labels.names,
-            multilabel=labels.multilabel,
-            columns=labels.columns,
-        ),
+        labels=_label_fields(labels),
         encoder=encoder and encoder_fields(encoder),
         head=Fields(
             kind=next(kind for kind, cls in HEADS.items() if type(head) is cls),
@@ -57,10 +55,7 @@ def from_fields(fields: Fields) -> Model:
         load_weights(head.float(), fields["head"]["weights"])
     except Exception as error:  # tokenizers raises a bare Exception
         raise ValueError(f"The saved network cannot be rebuilt: {error}") from error
-    saved = fields["labels"]
-    labels = LabelSpace(
-        saved["classes"], saved["names"], saved["multilabel"], saved["columns"]
-    )
+    labels = _label_space(fields["labels"], fields["hierarchy"])
     return Model(
         columns=Columns(fields["columns"]["count"], fields["columns"]["names"]),
         network=Network(encoder, head).eval(),
@@ -75,3 +70,31 @@ def from_fields(fields: Fields) -> Model:
         history=fields["history"],
         best_epoch=fields["best_epoch"],
     )
+
+
+def _label_fields(labels: LabelSpace) -> Fields:
+    fields = Fields(
+        classes=labels.classes,
+        names=labels.names,
+        multilabel=labels.multilabel,
+        columns=None,
+        partial=None,
+    )
+    if isinstance(labels, MultiLabelSpace):
+        fields["columns"] = labels.columns
+    elif isinstance(labels, ClassSpace) and labels.partial is not None:
+        fields["partial"] = Fields(
+            name_of_code=labels.partial.name_of_code,
+            takes_nodes=labels.partial.hierarchy is not None,
+        )
+    return fields
+
+
+def _label_space(fields: Fields, hierarchy: LabelHierarchy | None) -> LabelSpace:
+    if fields["multilabel"]:
+        return MultiLabelSpace(fields["classes"], fields["names"], fields["columns"])
+    partial = None
+    if (saved := fields["partial"]) is not None:
+        nodes = hierarchy if saved["takes_nodes"] else None
+        partial = PartialLabels(nodes, saved["name_of_code"])
+    return ClassSpace(fields["classes"], fields["names"], partial)

@@ -91,7 +91,7 @@ def from_plain(
     node = json.loads(state["document"])["estimator"]
     if state["format"] == 1:
         node = format1.upgrade(node, state["objects"])
-    reader = Reader(state["arrays"], state["objects"], ignore)
+    reader = Reader(state["format"], state["arrays"], state["objects"], ignore)
     estimator = reader.estimator(node, into)
     if reader.unused:
         raise ValueError(f"The saved state has {len(reader.unused)} unused arrays.")

@@ -1,7 +1,7 @@
 """The rows of a fit, and the batches that skorch iterates over."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,12 +9,12 @@ import torch
 from skorch.dataset import Dataset
 from torch import Tensor
 
-from hypclf._inputs.targets import Targets
 from hypclf._model.prediction import Inputs, dense
 from hypclf._nn.devices import to_device
 from hypclf._nn.losses import FORMS, Form
 from hypclf._nn.packing import TokenBatch
 from hypclf._nn.tokens import TokenTable
+from hypclf._targets.targets import Targets
 
 _BATCHES_SORTED_TOGETHER = 32
 
@@ -29,7 +29,7 @@ class MicroBatch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Examples(Dataset):
-    """Tokens or vectors, with their targets and weights: the X of skorch's hooks."""
+    """Texts, tokens or vectors, with targets and weights: the X of skorch's hooks."""
 
     inputs: Inputs
     targets: Targets
@@ -40,7 +40,17 @@ class Examples(Dataset):
         return len(self.targets)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(self.inputs[rows], self.targets[rows], self.weights[rows])
+        if isinstance(self.inputs, list) and not isinstance(rows, slice):
+            inputs = [self.inputs[row] for row in np.arange(len(self))[rows]]
+        else:
+            inputs = self.inputs[rows]
+        return type(self)(inputs, self.targets[rows], self.weights[rows])
+
+    def normalised(self) -> Self:
+        """Return the rows with weights whose mean is 1."""
+        if not self.weights.any():
+            return self
+        return replace(self, weights=self.weights / self.weights.mean())
 
     @property
     def X(self) -> Self:

@@ -1,19 +1,18 @@
 """Fitting the decision rule to validation rows: a temperature, or thresholds."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 from sklearn.metrics import get_scorer
 
-from hypclf._inputs.label_space import LabelSpace
 from hypclf._model.decision import DecisionRule
 from hypclf._parameters import TextParameters
+from hypclf._targets.space import LabelSpace
 
 from .batches import Examples
 from .data import Data
@@ -51,7 +50,7 @@ def first_rule(params: TextParameters, data: Data) -> DecisionRule:
     thresholds = _read_thresholds(params.threshold, data.labels)
     if thresholds is not None:
         # A label that no training row has had is never predicted.
-        counts = data.targets[data.train].memberships.sum(axis=0) + data.earlier_support
+        counts = data.train.targets.memberships.sum(axis=0) + data.earlier_support
         thresholds[counts == 0] = 1.0
     if data.earlier is None:
         return DecisionRule(data.labels, thresholds=thresholds)
@@ -69,33 +68,12 @@ def first_rule(params: TextParameters, data: Data) -> DecisionRule:
 
 
 def _read_thresholds(threshold: Any, labels: LabelSpace) -> np.ndarray | None:
-    n_labels = len(labels.classes)
-    if not labels.multilabel:
-        if not any(np.array_equal(threshold, usual) for usual in ("auto", 0.5)):
-            raise ValueError(
-                f"threshold={threshold!r} is for multi-label y, but y has one class a "
-                "row. Leave it at 'auto'; for two classes, see scikit-learn's "
-                "FixedThresholdClassifier."
-            )
+    is_default = any(np.array_equal(threshold, usual) for usual in ("auto", 0.5))
+    if not labels.multilabel and is_default:
         return None
-    if isinstance(threshold, str):
+    if labels.multilabel and isinstance(threshold, str):
         threshold = 0.5
-    elif isinstance(threshold, Mapping | pd.Series):
-        places = labels.locate(threshold.keys(), "threshold")
-        given = dict(
-            zip(places, (value for _, value in threshold.items()), strict=True)
-        )
-        threshold = [given.get(index, np.nan) for index in range(n_labels)]
-    values = np.asarray(threshold, dtype=np.float64)
-    if (
-        values.shape not in ((), (n_labels,))
-        or not ((values >= 0) & (values <= 1)).all()
-    ):
-        raise ValueError(
-            f"threshold should be 'auto', a number from 0 to 1, or one such number for "
-            f"each of the {n_labels} labels; got {threshold!r}."
-        )
-    return np.full(n_labels, values)
+    return DecisionRule(labels).with_thresholds(threshold).thresholds
 
 
 def tune_thresholds(

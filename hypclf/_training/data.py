@@ -1,24 +1,14 @@
 """The arguments of ``fit``: checked, split, and made ready for the network."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
 
-from hypclf._inputs.label_names import unreadable
-from hypclf._inputs.label_space import LabelSpace, read_targets
-from hypclf._inputs.split import hold_out, read_groups
-from hypclf._inputs.targets import Targets
+from hypclf._inputs.tables import show_some
 from hypclf._inputs.texts import Columns, read_features, read_texts
-from hypclf._inputs.weights import training_weights
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.partial import (
-    given_classes,
-    read_partial_targets,
-    with_earlier_labels,
-)
 from hypclf._model.model import Model
 from hypclf._model.prediction import (
     Inputs,
@@ -31,6 +21,11 @@ from hypclf._nn.encoder import Encoder
 from hypclf._nn.tokens import TokenTable
 from hypclf._parameters import TextParameters
 from hypclf._sklearn import num_samples
+from hypclf._targets.settle import settle_labels
+from hypclf._targets.space import LabelSpace
+from hypclf._targets.split import find_units, hold_out, read_groups
+from hypclf._targets.targets import ClassSetTargets, Targets
+from hypclf._targets.weights import training_weights
 from hypclf._warnings import warn
 
 from .batches import Examples
@@ -46,18 +41,16 @@ _USUAL_SUPPORT = 10
 
 @dataclass(frozen=True)
 class Data:
-    """The checked arguments, with the rows of X, ``X_unlabeled`` and ``X_val``."""
+    """The checked arguments. The training rows are those of X, then ``X_unlabeled``."""
 
     columns: Columns
     labels: LabelSpace
     phrases: list[str] | None  # each label's description or name
-    inputs: Inputs
-    targets: Targets
-    weights: np.ndarray
+    is_unreadable: np.ndarray  # for each label, whether that says nothing
+    train: Examples
+    validation: Examples
     positive_weights: np.ndarray  # of each label's positive cases
-    groups: np.ndarray | None
-    train: np.ndarray
-    validation: np.ndarray
+    groups: np.ndarray | None  # of the training rows
     earlier: Model | None  # the model of a warm start
 
     @property
@@ -78,26 +71,29 @@ class Data:
     @property
     def can_train(self) -> bool:
         """Whether training on these rows would keep the earlier model's classes."""
-        has_rows = self.targets[self.train].memberships.sum(axis=0)[self.known >= 0] > 0
+        has_rows = self.train.targets.memberships.sum(axis=0)[self.known >= 0] > 0
         return not len(has_rows) or has_rows.mean() >= _COVERAGE_TO_TRAIN
 
     def split(self, params: TextParameters, rng: np.random.RandomState) -> Self:
         """Hold rows out, if early stopping or thresholds need some and have none."""
-        rows = self.train[self.targets.is_labelled[self.train]]
-        tunes = self.labels.multilabel and isinstance(params.threshold, str)
-        auto = params.early_stopping == "auto"
-        n_exact = self.targets.is_exact[rows].sum()
-        wanted = tunes or (n_exact > _MANY_ROWS if auto else params.early_stopping)
-        share = params.validation_fraction
-        if (
-            len(self.validation)
-            or share is None
-            or not (wanted and len(rows) and self.can_train)
-        ):
+        if len(self.validation) or not self._wants_validation(params):
             return self
-        groups = None if self.groups is None else self.groups[rows]
-        held = rows[hold_out(self.targets[rows], share, groups, rng)[1]]
-        return replace(self, train=np.setdiff1d(self.train, held), validation=held)
+        assert params.validation_fraction is not None
+        units = find_units(self.train.inputs, self.groups)
+        rows = hold_out(self.train.targets, units, params.validation_fraction, rng)
+        if not len(rows.held):
+            return self
+        train, validation = self.train[rows.train], self.train[rows.held]
+        return replace(self, train=train, validation=validation, groups=None)
+
+    def _wants_validation(self, params: TextParameters) -> bool:
+        if params.validation_fraction is None or not self.can_train:
+            return False
+        if self.labels.multilabel and isinstance(params.threshold, str):
+            return True
+        if params.early_stopping == "auto":
+            return self.train.targets.is_exact.sum() > _MANY_ROWS
+        return bool(params.early_stopping)
 
     def examples(
         self, encoder: Encoder | None, runtime: Runtime, params: TextParameters
@@ -107,28 +103,25 @@ class Data:
         What every epoch needs is done here, once: texts are tokenised, and for a
         frozen encoder they are encoded.
         """
-        inputs = self.inputs
-        if encoder is not None:
-            if params.n_trainable_layers == 0:
-                with progress_bar(params.verbose, desc="encoding", total=1) as bar:
-                    inputs, tokens = encode_texts(encoder, inputs, runtime, bar.update)
-            else:
-                inputs = tokens = encoder.tokenizer(inputs)
-            warn_of_losses(count_losses(tokens), encoder)
-
-        def part(rows: np.ndarray) -> Examples:
-            own = inputs if len(rows) == len(self.targets) else inputs[rows]
-            weights = self.weights[rows]
-            scale = weights.mean() if weights.any() else 1
-            return Examples(own, self.targets[rows], weights / scale)
-
-        train, valid = part(self.train), part(self.validation)
+        train, valid = self.train, self.validation
         if len(train) and not train.weights.any():
             raise ValueError(
                 "Every row with a weight above zero was held out for validation. Give "
                 "more rows a weight, or pass validation_fraction=None."
             )
-        return train, valid if valid.weights.any() else None
+        if encoder is not None:
+            texts = train.inputs + valid.inputs
+            if params.n_trainable_layers == 0:
+                with progress_bar(params.verbose, desc="encoding", total=1) as bar:
+                    inputs, tokens = encode_texts(encoder, texts, runtime, bar.update)
+            else:
+                inputs = tokens = encoder.tokenizer(texts)
+            warn_of_losses(count_losses(tokens), encoder)
+            train = replace(train, inputs=inputs[: len(train)])
+            valid = replace(valid, inputs=inputs[len(train) :])
+        if not valid.weights.any():
+            return train.normalised(), None
+        return train.normalised(), valid.normalised()
 
 
 def read_data(
@@ -151,45 +144,62 @@ def read_data(
             "X_unlabeled needs to know the classes. Pass classes='leaves' with a "
             "hierarchy, or classes=sorted(set(y))."
         )
-    parts, columns = _read_inputs(
+    (inputs, unlabelled, val_inputs), columns = _read_inputs(
         params, earlier, X=X, X_unlabeled=X_unlabeled, X_val=X_val
     )
-    n_rows, n_unlabelled, n_val = map(num_samples, parts)
-    labels, targets = _read_labels(params, hierarchy, earlier, y, n_rows)
+    n_rows, n_unlabelled, n_val = map(num_samples, (inputs, unlabelled, val_inputs))
+    labels, targets = settle_labels(
+        y,
+        n_rows,
+        classes=params.classes,
+        label_names=params.label_names,
+        hierarchy=hierarchy,
+        earlier=earlier and earlier.labels,
+    )
+    row_groups = read_groups(groups, n_rows)
     if n_unlabelled:
-        blanks = read_partial_targets(None, n_unlabelled, labels, hierarchy)
-        targets = targets.followed_by([blanks])
-    if n_val and params._classes_are_given:
-        more: Targets = read_partial_targets(
-            y_val, n_val, labels, hierarchy, params.label_names, "y_val"
-        )
-        targets = targets.followed_by([more])
-    elif n_val:
-        targets = targets.followed_by([labels.encode(y_val, n_val)])
-    weights, positives = training_weights(
-        labels, targets, sample_weight, params.class_weight, n_unlabelled + n_val
+        inputs = join(inputs, unlabelled)
+        targets = targets.followed_by(labels.encode(None, n_unlabelled))
+        if row_groups is not None:
+            row_groups = np.append(row_groups, n_rows + np.arange(n_unlabelled))
+    val_targets = _read_y_val(labels, y_val, n_val) if n_val else targets[:0]
+
+    all_weights, positive_weights = training_weights(
+        labels,
+        targets.followed_by(val_targets),
+        sample_weight,
+        params.class_weight,
+        n_unlabelled + n_val,
     )
-    train, validation = np.split(np.arange(len(targets)), [n_rows + n_unlabelled])
+    weights, val_weights = np.split(all_weights, [len(targets)])
     if n_rows:  # As in scikit-learn, only the ratios of the weights matter.
-        weights[n_rows : len(train)] = weights[:n_rows].mean()
-    none: Inputs = (
-        np.empty((0, columns.count), np.float32) if params._precomputed else []
-    )
+        weights[n_rows:] = weights[:n_rows].mean()
+    validation = Examples(val_inputs, val_targets, val_weights)
     data = Data(
         columns=columns,
         labels=labels,
         phrases=labels.phrases(params.label_descriptions),
-        inputs=reduce(join, [part for part in parts if num_samples(part)] or [none]),
-        targets=targets,
-        weights=weights,
-        positive_weights=positives,
-        groups=read_groups(groups, n_rows),
-        train=train,
-        validation=validation[targets.is_labelled[validation]],
+        is_unreadable=labels.unreadable(params.label_descriptions),
+        train=Examples(inputs, targets, weights),
+        validation=validation[np.flatnonzero(val_targets.is_labelled)],
+        positive_weights=positive_weights,
+        groups=row_groups,
         earlier=earlier,
     )
     _check_every_class_can_be_learned(params, data)
     return data
+
+
+def _read_y_val(labels: LabelSpace, y_val: Any, n_rows: int) -> Targets:
+    """Read the validation labels. A class that training lacks counts as an error."""
+    targets = labels.encode(y_val, n_rows, "y_val")
+    if isinstance(targets, ClassSetTargets) and not targets.is_possible.any():
+        raise ValueError(
+            "y_val has only classes that the training rows lack: "
+            f"{show_some(targets.impossible_labels)}. The classes are "
+            f"{show_some(labels.classes)}. Spell them as in y."
+        )
+    return targets
 
 
 def _read_inputs(
@@ -217,40 +227,17 @@ def _read_inputs(
         columns = columns or found
         columns.check(found, name)
         parts.append(inputs)
-    return parts, columns or Columns(1)
-
-
-def _read_labels(
-    params: TextParameters,
-    hierarchy: LabelHierarchy | None,
-    earlier: Model | None,
-    y: Any,
-    n_rows: int,
-) -> tuple[LabelSpace, Targets]:
-    targets: Targets
-    if params._classes_are_given:
-        labels = given_classes(params.classes, params.label_names, hierarchy, y)
-        targets = read_partial_targets(y, n_rows, labels, hierarchy, params.label_names)
-    else:
-        labels, targets = read_targets(
-            y, params.label_names, n_rows, some=bool(earlier)
-        )
-    if earlier is None:
-        return labels, targets
-    if labels.multilabel != earlier.labels.multilabel:
-        raise ValueError(
-            "A warm start cannot change between one class a row and several labels a "
-            "row. Pass y in the form of the first fit, or warm_start=False."
-        )
-    if params._classes_are_given:
-        return labels, targets
-    return with_earlier_labels(labels, targets, earlier.labels, hierarchy)
+    columns = columns or Columns(1)
+    if params._precomputed:
+        no_rows = np.empty((0, columns.count), np.float32)
+        parts = [part if num_samples(part) else no_rows for part in parts]
+    return parts, columns
 
 
 def _check_every_class_can_be_learned(params: TextParameters, data: Data) -> None:
     if not params._classes_are_given:
         return
-    counts = data.targets[data.train].memberships.sum(axis=0)
+    counts = data.train.targets.memberships.sum(axis=0)
     is_blind = (counts == 0) & (data.known < 0)
     if is_blind.any() and params.head_init == "random":
         raise ValueError(
@@ -258,9 +245,8 @@ def _check_every_class_can_be_learned(params: TextParameters, data: Data) -> Non
             f"head_init='prototypes': {data.labels.show_labels(is_blind.nonzero()[0])}."
         )
     remedy = "Give them rows: encoder='precomputed' cannot read a name."
-    if data.phrases is not None and not params._precomputed:
-        is_blind &= unreadable(data.phrases)
     if not params._precomputed:
+        is_blind &= data.is_unreadable
         remedy = "Give them rows, or describe them in words with label_descriptions."
     if is_blind.any():
         raise ValueError(

@@ -135,7 +135,7 @@ class Prototypes:
             exact = np.tile(exact, 2)  # Such a fit has half the epochs.
         return replace(
             examples[np.append(exact, self._sample.rows[chosen])],
-            targets=examples.targets[exact].followed_by([targets]),
+            targets=examples.targets[exact].followed_by(targets),
             is_mostly_guessed=is_mostly_guessed,
         )
 
@@ -253,9 +253,7 @@ class Prototypes:
         sample, origin = self._sample.examples, self._sample.origin
         sample = sample[sample.targets.is_exact]
         prior = torch.from_numpy(sample.targets.prior_logits(np.ones(len(sample))))
-        if self.examples.targets.loss_form == "class_sets" and len(sample) < 2 * len(
-            prior
-        ):
+        if len(sample) < 2 * len(prior):
             return _SHARPNESS_OF_NAMES
         n_rows = min(_ROWS_FOR_SHARPNESS, 1 + _LOGITS_FOR_SHARPNESS // len(prior))
         rows = np.arange(len(sample))

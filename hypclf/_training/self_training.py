@@ -19,7 +19,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import safe_sparse_dot
 
-from hypclf._inputs.targets import ClassSetTargets
+from hypclf._targets.targets import ClassSetTargets
 
 from .batches import Examples
 

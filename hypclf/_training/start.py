@@ -6,10 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils.extmath import row_norms
 from torch import nn
 
-from hypclf._inputs.label_names import unreadable
-from hypclf._inputs.targets import ClassTargets
 from hypclf._model.decision import DecisionRule
 from hypclf._model.model import Model
 from hypclf._model.prediction import Runtime
@@ -19,6 +18,7 @@ from hypclf._nn.heads import Head
 from hypclf._nn.network import Network
 from hypclf._nn.tokens import TokenTable
 from hypclf._parameters import TextParameters
+from hypclf._targets.targets import ClassTargets
 
 from .batches import Examples
 from .data import Data, join
@@ -27,6 +27,7 @@ from .warm_start import WarmPrototypes
 
 # A class with no rows trains on its name, repeated at most this often.
 _MAX_NAME_ROWS = 8
+_USUAL_SHARE_OF_ZEROS = 0.05
 # The start encodes this share of the rows that the steps will see, as a row costs a
 # third as much there. It takes no fewer than so many in all, and so many of each label.
 _SHARE_FOR_START, _FEWEST_ROWS, _FEWEST_ROWS_PER_LABEL = 0.1, 256, 10
@@ -64,6 +65,7 @@ def start_model(
         n_labels=len(data.labels.classes),
         dropout=float(params.dropout),
         scaling=prototypes.scaling if started else "none",
+        rejects_zeros=encoder is None and _zeros_are_odd(train.inputs, data.earlier),
     )
     if head.linear is None and not data.can_train:
         raise ValueError(
@@ -73,7 +75,7 @@ def start_model(
     counts = train.targets.memberships.sum(axis=0)
     train = prototypes.training_rows() if data.can_train else train[:0]
     if len(train) and (params._classes_are_given or data.earlier is not None):
-        train = _for_all_classes(train, prototypes, support)
+        train = _for_all_classes(train, prototypes, support, data.is_unreadable)
 
     if started:
         # A weight on a label's positive cases multiplies its odds.
@@ -90,6 +92,13 @@ def start_model(
     return replace(model, support=support + counts.astype(np.int64)), loss, train
 
 
+def _zeros_are_odd(features: Any, earlier: Model | None) -> bool:
+    """Tell whether a row of zeros is an accident, and no usual value of X."""
+    if earlier is not None:
+        return earlier.network.head.rejects_zeros
+    return bool(np.mean(row_norms(features) == 0) < _USUAL_SHARE_OF_ZEROS)
+
+
 def _rows_per_label(params: TextParameters, data: Data, train: Examples) -> int:
     """Keep the start of a short fit from taking much of its time."""
     if isinstance(params.max_epochs, str) or not isinstance(train.inputs, TokenTable):
@@ -100,7 +109,7 @@ def _rows_per_label(params: TextParameters, data: Data, train: Examples) -> int:
 
 
 def _for_all_classes(
-    train: Examples, prototypes: Prototypes, support: np.ndarray
+    train: Examples, prototypes: Prototypes, support: np.ndarray, unreadable: np.ndarray
 ) -> Examples:
     """Keep training from teaching that a class with few or no rows here is as rare."""
     if not isinstance(train.targets, ClassTargets):
@@ -115,12 +124,12 @@ def _for_all_classes(
     if phrases is None or encoder is None:
         return train
     n_repeats = min(math.ceil(counts.mean()) or 1, _MAX_NAME_ROWS)
-    codes = np.flatnonzero((counts == 0) & ~unreadable(phrases)).repeat(n_repeats)
+    codes = np.flatnonzero((counts == 0) & ~unreadable).repeat(n_repeats)
     is_tokens = isinstance(train.inputs, TokenTable)
     names: Any = encoder.tokenizer(phrases) if is_tokens else prototypes.phrase_vectors
     return replace(
         train,
         inputs=join(train.inputs, names[codes]),
-        targets=train.targets.followed_by([ClassTargets(codes, len(counts))]),
+        targets=train.targets.followed_by(ClassTargets(codes, len(counts))),
         weights=np.pad(train.weights, (0, len(codes)), constant_values=1),
     )

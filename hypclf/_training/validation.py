@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.metrics import get_scorer
 from skorch.callbacks import Callback
@@ -120,31 +121,40 @@ class Validation(Callback):
 def _call_scorer(
     scorer: Any, rule: DecisionRule, logits: np.ndarray, examples: Examples
 ) -> float:
-    """Score on all the labels or, if that fails, on those that the rows can judge.
+    """Score all the rows and labels or, if that fails, those that can be judged.
 
-    Log loss refuses a class that y lacks, for one, and ROC AUC is NaN for it.
+    Log loss refuses a class that y or the model lacks, for one, and ROC AUC is NaN for
+    a label that is never 1.
     """
-    labels, rows = rule.labels, np.flatnonzero(examples.weights)
-    logits, targets = logits[rows], examples.targets[rows]
-    truth = targets.truth_for(logits)
-    y = truth if labels.multilabel else labels.classes[truth]
-    if np.ptp(weights := examples.weights[rows]):
-        scorer = partial(scorer, sample_weight=weights)
-    counts = (
-        y.sum(axis=0) if labels.multilabel else np.bincount(truth, None, len(logits.T))
-    )
+    rows = np.flatnonzero(examples.weights)
+    logits, examples = logits[rows], examples[rows]
+    y = examples.targets.truth_for(logits, rule.classes_)
+    is_known = examples.targets.is_possible
+    if rule.labels.multilabel:
+        counts = y.sum(axis=0)
+    else:
+        classes = pd.Index(rule.classes_).get_indexer(y[is_known])
+        counts = np.bincount(classes, minlength=len(rule.classes_))
     kept = np.flatnonzero((counts > 0) & (counts < len(rows)))
-    if len(kept) in (0, len(counts)):
-        return float(scorer(rule, logits, y))
-    with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-        if math.isfinite(score := scorer(rule, logits, y)):
-            return float(score)
 
-    classes = labels.classes[kept]
+    def score(
+        rule: DecisionRule, logits: np.ndarray, y: np.ndarray, rows: Any
+    ) -> float:
+        weights = examples.weights[rows]
+        more = {"sample_weight": weights} if np.ptp(weights) else {}
+        return float(scorer(rule, logits[rows], y[rows], **more))
+
+    if len(kept) in (0, len(counts)) and is_known.all():
+        return score(rule, logits, y, slice(None))
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+        if math.isfinite(of_all := score(rule, logits, y, slice(None))):
+            return of_all
+
+    classes = rule.classes_[kept]
     if rule.thresholds is not None:
         # Scorers take one or two columns for a binary problem. Repeats change no mean.
         kept = np.tile(kept, 3) if len(kept) < 3 else kept
         y, classes = y[:, kept], np.arange(len(kept))
         rule = replace(rule, thresholds=rule.thresholds[kept], implied=None)
-    rule = replace(rule, labels=replace(labels, classes=classes))
-    return float(scorer(rule, logits[:, kept], y))
+    rule = replace(rule, labels=replace(rule.labels, classes=classes))
+    return score(rule, logits[:, kept], y, is_known)

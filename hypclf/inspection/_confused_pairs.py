@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hypclf._inputs.label_names import name_classes
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import locate
-from hypclf._labels.scoring import read_predictions
+from hypclf._targets.marks import read_predictions
+from hypclf._targets.names import name_classes
 
 from ._tables import distances
 

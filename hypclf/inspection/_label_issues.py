@@ -6,25 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.model_selection import PredefinedSplit, check_cv
 
-from hypclf._any_classifier import (
-    column_labels,
-    decide,
-    innermost,
-    own_classifiers,
-    proba_chunks,
-    read_labels,
-    take,
-    takes_partial_labels,
-)
-from hypclf._inputs.label_arrays import holds_label_lists, read_cells
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.lookup import lineage_matrix, locate
-from hypclf._labels.wrappers import unwrap
-from hypclf._sklearn import HasMethods, validate_params
+from hypclf._sklearn import HasMethods, num_samples, validate_params
+from hypclf._targets.cells import BLANK, Column, read_y
+from hypclf._targets.split import deal_folds, find_units
+from hypclf._targets.targets import ClassTargets, Targets
+from hypclf._view.roles import OwnClassifier
+from hypclf._view.rows import parts_of, read_training_labels, take
+from hypclf._view.view import View, view_of
+from hypclf._warnings import one_call
 
 from ._tables import distances, index_of
 
@@ -32,6 +25,7 @@ from ._tables import distances, index_of
 Verdicts = tuple[list[list[Any]], list[list[Any]], np.ndarray]
 
 
+@one_call()
 @validate_params(
     {"clf": [HasMethods(["fit", "predict_proba"])], "cv": ["cv_object"]},
     prefer_skip_nested_validation=False,
@@ -54,8 +48,8 @@ def label_issues(
     y : array-like of shape (n_samples,) or (n_samples, n_labels)
         Their labels, as ``fit`` takes them.
     cv : int, cross-validation generator or iterable, default=5
-        The number of folds, among which each class's rows are dealt in turn; or splits
-        that hold out every row once.
+        The number of folds, among which each class's rows are dealt in turn, with
+        identical rows together; or splits that hold out every row once.
     hierarchy : LabelHierarchy or anything that it takes, default=None
         For ``distance``. By default, the classifier's.
 
@@ -82,29 +76,28 @@ def label_issues(
        row label suggested
     8    8  high       low
     """
-    labels, _ = read_labels(X, y, takes_partial_labels(clf))
+    targets, knows_classes = read_training_labels(clf, y, num_samples(X))
+    is_single = isinstance(targets, ClassTargets)
+    if is_single and not knows_classes:  # Every estimator takes a NumPy array.
+        y = read_y(y, len(targets)).to_array()
     given = None if hierarchy is None else LabelHierarchy(hierarchy)
-    folds = _split(cv, X, labels)
-    names = read_cells(y, len(labels), "y")[1] if labels.ndim == 2 else None
+    judge = _judge_classes if is_single else _judge_sets
 
     tables = []
     with TemporaryDirectory(ignore_cleanup_errors=True) as cache:
-        for train, held in folds:
+        for train, held in _split(cv, X, targets):
             model = clone(clf)
-            for part in own_classifiers(model):
-                part.set_params(memory=part.memory or cache)
-            model.fit(take(X, train), take(y, train))
-            tree = given or getattr(unwrap(model)[1], "hierarchy_", None)
-            if labels.ndim == 1:
-                chunks = _judge_classes(model, take(X, held), labels[held], tree)
-            else:
-                by_name = holds_label_lists(y)
-                chunks = _judge_sets(model, take(X, held), labels[held], names, by_name)
+            for part in parts_of(model):
+                if isinstance(part, OwnClassifier):
+                    part._cache_vectors_in(cache)
+            view = view_of(model.fit(take(X, train), take(y, train)))
+            tree = view.find_hierarchy(given)
+            chunks = judge(view, take(X, held), take(y, held))
             table = pd.concat(_tabulate(*chunk, tree) for chunk in chunks)
             tables.append(table.set_axis(held))
 
     table = pd.concat(tables).sort_index().rename_axis("row").reset_index()
-    if labels.ndim == 1:
+    if is_single:
         for column in "label", "suggested":
             table[column] = [row[0] if row else None for row in table[column]]
     return table.set_axis(index_of(X)).sort_values(
@@ -112,78 +105,59 @@ def label_issues(
     )
 
 
-def _split(cv: Any, X: Any, labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """List the folds. Unlike StratifiedKFold, dealing takes classes of any size."""
-    n_rows = len(labels)
+def _split(cv: Any, X: Any, targets: Targets) -> list[tuple[np.ndarray, np.ndarray]]:
+    """List the rows that train and those that are held out, for each fold."""
     if cv is None or isinstance(cv, int | np.integer):
-        n_folds = check_cv(cv).get_n_splits()
-        if n_rows < n_folds:
-            raise ValueError(f"cv={n_folds} needs as many rows, but X has {n_rows}.")
-        keys = labels.T if labels.ndim == 2 else [pd.factorize(labels)[0]]
-        cv = PredefinedSplit(np.lexsort(keys).argsort() % n_folds)
-    folds = [tuple(map(np.asarray, fold)) for fold in check_cv(cv).split(X, labels)]
-    held = np.sort(np.concatenate([rows for _, rows in folds]))
-    if not np.array_equal(held, np.arange(n_rows)):
+        n_folds, units = check_cv(cv).get_n_splits(), find_units(X)
+        if (n_distinct := units.max() + 1) < n_folds:
+            raise ValueError(
+                f"cv={n_folds} needs as many rows, but X has {n_distinct} that differ."
+            )
+        cv = PredefinedSplit(deal_folds(targets, units, n_folds))
+    splits = check_cv(cv).split(X, targets.y)
+    folds = [(np.asarray(train), np.asarray(held)) for train, held in splits]
+    all_held = np.sort(np.concatenate([held for _, held in folds]))
+    if not np.array_equal(all_held, np.arange(len(targets))):
         raise ValueError(
             "cv must hold out every row exactly once, as KFold does, so that each gets "
             "one score."
         )
-    return [(train, rows) for train, rows in folds]
+    return folds
 
 
-def _judge_classes(
-    model: Any, X: Any, labels: np.ndarray, hierarchy: LabelHierarchy | None
-) -> Iterator[Verdicts]:
+def _judge_classes(view: View, X: Any, y: Any) -> Iterator[Verdicts]:
     """Score each row by the probability that its class is another."""
-    classes = column_labels(model)
-    name_of = dict(zip(innermost(model).classes_, classes, strict=True))
-    codes, values = pd.factorize(labels)
-    names = [name_of.get(value, value) for value in values]
-    covered = _classes_under(names, classes, hierarchy)
-    for part, proba in proba_chunks(model, X):
-        own = covered[codes[part]].toarray()
+    column = view.class_space.read(y, num_samples(X))
+    targets = view.class_space.encode_column(column)
+    names = view.rename(column.values)
+    for part, proba in view.proba_chunks(X):
+        own = targets[part]
+        doubt = (1 - own.probability(proba)).clip(min=0)
         yield (
-            [[names[code]] if code >= 0 else [] for code in codes[part]],
-            classes[proba.argmax(axis=1), None].tolist(),
-            np.where(
-                own.any(axis=1), (1 - (proba * own).sum(axis=1)).clip(min=0), np.nan
-            ),
+            [[] if code == BLANK else [names[code]] for code in column.codes[part]],
+            view.labels[proba.argmax(axis=1), None].tolist(),
+            np.where(own.is_labelled & own.is_possible, doubt, np.nan),
         )
 
 
-def _classes_under(
-    names: list[Any], classes: np.ndarray, hierarchy: LabelHierarchy | None
-) -> csr_array:
-    """Mark each name's class, or a branch's classes. A last, empty row is for gaps."""
-    shape = len(names) + 1, len(classes)
-    columns = pd.Index(classes).get_indexer(pd.Index(names))
-    rows = np.flatnonzero(columns >= 0)
-    covered = csr_array((np.ones(len(rows), bool), (rows, columns[rows])), shape=shape)
-    if hierarchy is None:
-        return covered
-    rows = np.array([i for i in np.flatnonzero(columns < 0) if names[i] in hierarchy])
-    lineage = lineage_matrix(hierarchy)[locate(hierarchy, classes)]
-    below, above = lineage[:, locate(hierarchy, [names[i] for i in rows])].nonzero()
-    marks = np.ones(len(below), bool), (rows[above].astype(int), below)
-    return covered + csr_array(marks, shape=shape)
-
-
-def _judge_sets(
-    model: Any, X: Any, flags: np.ndarray, names: tuple[str, ...] | None, by_name: bool
-) -> Iterator[Verdicts]:
+def _judge_sets(view: View, X: Any, y: Any) -> Iterator[Verdicts]:
     """Score each row by the label, present or absent, that surprises the model most."""
-    predicted = column_labels(model)
-    if names is not None and predicted.dtype != object:
-        predicted = np.array(names, dtype=object)
-    # Lists of names give a fold's model only the labels that the other folds have.
-    own = np.array(names, dtype=object) if by_name else predicted
-    columns = pd.Index(own).get_indexer(pd.Index(predicted))
-    for part, proba in proba_chunks(model, X):
-        present = flags[part] == 1
+    table = read_y(y, num_samples(X), multilabel=True)
+    assert not isinstance(table, Column)
+    suggestions = view.labels
+    if view.names is None and table.names is not None:
+        suggestions = np.array(table.names, dtype=object)
+    flags, own = table.flags, suggestions
+    if view.own_space is not None:
+        flags = view.own_space.encode(y, len(table)).memberships
+    if table.from_lists:  # They may name labels that the other folds lack.
+        own = np.array(table.names, dtype=object)
+
+    for part, proba in view.proba_chunks(X):
         yield (
-            [own[row].tolist() for row in present],
-            [predicted[row].tolist() for row in decide(model, X, part, proba)],
-            np.abs((present[:, columns] & (columns >= 0)) - proba).max(axis=1),
+            [own[row == 1].tolist() for row in table.flags[part].toarray()],
+            [suggestions[row].tolist() for row in view.predicted_flags(X, part, proba)],
+            np.abs(flags[part].toarray() - proba).max(axis=1),
         )
 
 

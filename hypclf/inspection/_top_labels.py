@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csc_array
 
-from hypclf._any_classifier import column_labels, decide, proba_chunks, take
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.lookup import lineage_matrix, locate
-from hypclf._labels.wrappers import find_hierarchy, unwrap
+from hypclf._labels.lookup import classes_below, locate
 from hypclf._sklearn import HasMethods, Interval, num_samples, validate_params
+from hypclf._view.view import view_of
+from hypclf._warnings import one_call
 
 from ._tables import index_of
 
 
+@one_call()
 @validate_params(
     {
         "clf": [HasMethods("predict_proba")],
@@ -37,7 +38,8 @@ def top_labels(
     Parameters
     ----------
     clf : estimator
-        A fitted classifier with ``predict_proba``, a Pipeline or a search.
+        A fitted classifier with ``predict_proba``, a Pipeline, a search or an
+        :class:`~hypclf.serving.OnnxClassifier`.
     X : array-like of shape (n_samples, ...)
         The texts, as ``predict_proba`` takes them.
     k : int or None, default=3
@@ -69,17 +71,19 @@ def top_labels(
       label_1  proba_1
     0    fear     0.75
     """
-    _, model = unwrap(clf)
-    labels, members = column_labels(clf), None
+    view = view_of(clf)
+    labels, members = view.labels, None
     if depth is not None:
-        labels, members = _nodes_at(depth, labels, find_hierarchy(model, hierarchy))
+        labels, members = _nodes_at(depth, labels, view.hierarchy(hierarchy))
     if not num_samples(X):
         raise ValueError("X has no rows. Pass at least one text.")
-    is_multilabel = (k is None or depth is not None) and _is_multilabel(clf, X)
+    is_multilabel = (k is None or depth is not None) and view.is_multilabel(X)
 
     chunks = []
-    for part, proba in proba_chunks(clf, X):
-        chosen = decide(clf, X, part, proba) if is_multilabel and k is None else None
+    for part, proba in view.proba_chunks(X):
+        chosen = None
+        if is_multilabel and k is None:
+            chosen = view.predicted_flags(X, part, proba)
         if members is not None:
             proba = _largest(proba, members) if is_multilabel else proba @ members
             chosen = None if chosen is None else chosen @ members
@@ -89,10 +93,6 @@ def top_labels(
             width = max(chosen.sum(axis=1).max(), 1)
             chunks.append(_tabulate(np.where(chosen, proba, np.nan), labels, width))
     return pd.concat(chunks).set_axis(index_of(X))
-
-
-def _is_multilabel(clf: Any, X: Any) -> bool:
-    return np.ndim(clf.predict(take(X, np.arange(1)))) == 2
 
 
 def _nodes_at(
@@ -105,7 +105,7 @@ def _nodes_at(
             f"{hierarchy.depth()}. Its roots are at 0."
         )
     nodes, depths = locate(hierarchy, labels), np.array(hierarchy._graph.depths)
-    rows, above = lineage_matrix(hierarchy)[nodes].nonzero()
+    rows, above = classes_below(hierarchy, nodes).nonzero()
     kept = depths[above] == np.minimum(depths[nodes], depth)[rows]
     used, columns = np.unique(above[kept], return_inverse=True)
     members = csc_array((np.ones(len(columns), dtype=bool), (rows[kept], columns)))

@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from sklearn.metrics import confusion_matrix
 
-from hypclf._any_classifier import take
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import NO_PARENT, first_parents, locate, top_branches
 from hypclf._labels.node_names import unused_name
-from hypclf._labels.wrappers import find_hierarchy, unwrap
 from hypclf._sklearn import num_samples
+from hypclf._view.rows import take
+from hypclf._view.view import view_of
 
 from ._canvas import LITERAL, for_text
 from ._lettering import (
@@ -129,19 +129,16 @@ class HierarchicalConfusionDisplay:
         HierarchicalConfusionDisplay
             The display, already drawn.
         """
-        _, model = unwrap(estimator)
-        hierarchy = find_hierarchy(model, hierarchy)
-        if hasattr(model, "abstain_label"):
-            hierarchy = _with_branch(hierarchy, model.abstain_label)
-            if model.reject_fraction:
-                hierarchy = _with_branch(hierarchy, model.unknown_label)
-            _, model = unwrap(model.estimator_)
-        true = read_classes(y, num_samples(X), "y", model)
+        view = view_of(estimator)
+        hierarchy = view.hierarchy(hierarchy)
+        for answer in view.other_answers:
+            hierarchy = _with_branch(hierarchy, answer)
+        true = read_classes(y, num_samples(X), "y", view)
         part = choose_part(hierarchy, depth, under)
         rows = part.rows_inside(true)
         check_count(len(set(part.locate(true[rows]))))
         predicted = estimator.predict(take(X, rows) if len(rows) < len(true) else X)
-        predicted = read_classes(predicted, len(rows), "predict(X)", model)
+        predicted = read_classes(predicted, len(rows), "predict(X)", view)
         return cls._count(true[rows], predicted, part).plot(ax, normalize=normalize)
 
     @classmethod

@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import first_parents, locate
-from hypclf._labels.wrappers import find_hierarchy, name_labels, unwrap
+from hypclf._view.view import view_of
 
 from ._canvas import open_axes
 from ._disk_layout import as_xy, geodesics, lay_out, midpoints, name_rim, rim_nodes
@@ -24,7 +24,7 @@ from ._lettering import (
     say_left_out,
 )
 from ._part import choose_part
-from ._sources import check_count, read_classes, require
+from ._sources import as_names, check_count, read_classes
 from ._tree import branch_colors
 
 MAX_NODES = 10_000
@@ -133,10 +133,10 @@ class PoincareDiskDisplay:
         PoincareDiskDisplay
             The display, already drawn.
         """
-        _, model = unwrap(estimator)
-        part = choose_part(find_hierarchy(model, hierarchy), depth, under)
+        view = view_of(estimator)
+        part = choose_part(view.hierarchy(hierarchy), depth, under)
         check_count(len(part.hierarchy), MAX_NODES, "nodes")
-        embedder = getattr(model, "embedder_", model)
+        embedder = view.attribute("embedder_") or view.core
         # A part is drawn by depth, since its nodes may all lie near the rim.
         embedded = getattr(embedder, "hierarchy_", None) == part.hierarchy
         embedding = getattr(embedder, "embedding_", None) if embedded else None
@@ -147,15 +147,15 @@ class PoincareDiskDisplay:
                 raise ValueError("y colours the texts in X, but X is None. Pass both.")
             return display.plot(ax)
 
-        require(model, "predict_proba", "a classifier that gives probabilities")
-        names = name_labels(model.classes_, model)
+        view.require("predict_proba", "a classifier that gives probabilities")
+        names = as_names(view.labels)
         # A class that is not drawn pulls its texts towards the centre.
         targets = np.append(points, 0)[part.locate(names)]
         proba = check_array(estimator.predict_proba(X), input_name="probabilities")
         if y is None:
             labels = names[proba.argmax(axis=1)]
         else:
-            labels = read_classes(y, len(proba), "y", model)
+            labels = read_classes(y, len(proba), "y", view)
         rows = part.rows_inside(labels)
         display.text_points = as_xy(midpoints(proba[rows], targets))
         display.text_labels = part.rename(labels[rows])

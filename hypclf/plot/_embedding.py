@@ -10,10 +10,10 @@ from scipy.spatial import KDTree
 from sklearn.manifold import TSNE
 from sklearn.utils import check_array, check_scalar, resample
 
-from hypclf._any_classifier import take
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.wrappers import unwrap
 from hypclf._sklearn import num_samples
+from hypclf._view.rows import take
+from hypclf._view.view import view_of
 
 from ._canvas import distinct_colors, open_axes, settle
 from ._lettering import (
@@ -121,17 +121,11 @@ class TextEmbeddingDisplay:
         TextEmbeddingDisplay
             The display, already drawn.
         """
-        steps, model = unwrap(estimator)
-        labels = read_classes(y, num_samples(X), "y", model)
-        if hasattr(model, "transform"):
-            steps.append(model)
-        if hierarchy is None:
-            hierarchy = getattr(model, "hierarchy_", None)
-        part = _choose(hierarchy, depth, under)
+        view = view_of(estimator)
+        labels = read_classes(y, num_samples(X), "y", view)
+        part = _choose(view.find_hierarchy(hierarchy), depth, under)
         X, labels = _sample(X, labels, part, max_samples, random_state)
-        for step in steps:
-            X = step.transform(X)
-        return cls._project(X, labels, part, random_state).plot(ax)
+        return cls._project(view.vectors(X), labels, part, random_state).plot(ax)
 
     @classmethod
     def from_embeddings(

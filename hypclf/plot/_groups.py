@@ -9,12 +9,11 @@ from matplotlib.axes import Axes
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from hypclf._labels.wrappers import name_labels, unwrap
-from hypclf._sklearn import num_samples
+from hypclf._view.view import view_of
 
 from ._canvas import INK, distinct_colors
 from ._matrix import add_colorbar, draw_matrix, fit_names, outline, write_values
-from ._sources import check_count, require
+from ._sources import as_names, check_count
 
 
 @dataclass(eq=False, repr=False)
@@ -83,16 +82,17 @@ class LabelGroupDisplay:
         LabelGroupDisplay
             The display, already drawn.
         """
-        _, model = unwrap(estimator)
-        if hasattr(model, "groups_"):
-            groups = model.groups_
-            Y = validate_data(model, Y, accept_sparse="csr", reset=False)
-            names = name_labels(getattr(model, "feature_names_in_", range(Y.shape[1])))
+        view = view_of(estimator)
+        if (groups := view.attribute("groups_")) is not None:
+            Y = validate_data(view.core, Y, accept_sparse="csr", reset=False)
+            columns = view.attribute("feature_names_in_")
+            names = as_names(range(Y.shape[1]) if columns is None else columns)
         else:
             expected = "a GroupedBertClassifier or a LabelGrouper"
-            groups = require(model, "label_groups_", expected)
-            Y = model._model_.labels.encode(Y, num_samples(Y), "Y").y
-            names = name_labels(model.classes_, model)
+            groups = view.require("label_groups_", expected)
+            assert view.own_space is not None
+            Y = view.own_space.encode(Y, None, "Y").y
+            names = as_names(view.labels)
         if Y.ndim == 1:
             raise ValueError(
                 "The classifier was fitted on one class a row, and such classes never "
@@ -101,7 +101,7 @@ class LabelGroupDisplay:
             )
         check_count(len(names))
         row_of = {name: row for row, name in enumerate(names)}
-        rows = [[row_of[name] for name in name_labels(group)] for group in groups]
+        rows = [[row_of[name] for name in as_names(group)] for group in groups]
         return cls(_correlate(Y), groups=rows, display_labels=names).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:

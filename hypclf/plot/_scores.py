@@ -7,14 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.metrics import precision_recall_fscore_support
 
-from hypclf._inputs.label_arrays import read_cells
-from hypclf._inputs.tables import check_column_names
-from hypclf._labels.wrappers import name_labels, unwrap
 from hypclf._sklearn import num_samples
+from hypclf._targets.cells import Table, read_y
+from hypclf._targets.marks import read_predictions
+from hypclf._view.view import view_of
 
 from ._canvas import FAINT, INK, LITERAL, open_axes, settle
 from ._lettering import fitting_size, name_inches, shorten
-from ._sources import check_count, read_classes
+from ._sources import as_names, check_count, read_classes
 
 
 @dataclass(eq=False, repr=False)
@@ -87,21 +87,21 @@ class LabelScoreDisplay:
         LabelScoreDisplay
             The display, already drawn.
         """
-        _, model = unwrap(estimator)
-        true, names = read_cells(y, num_samples(X), "y")
-        if true.ndim == 1:
-            predicted = read_classes(
-                estimator.predict(X), len(true), "predict(X)", model
-            )
-            return cls.from_predictions(name_labels(true, model), predicted, ax=ax)
-        if hasattr(model, "_model_"):  # One of ours, which checks the columns' order.
-            true = model._model_.labels.encode(y, len(true), "y").y
-            names = model._model_.labels.names or names
+        view, n_rows = view_of(estimator), num_samples(X)
+        space = view.own_space
+        if space is not None and space.multilabel:
+            true, names = space.encode(y, n_rows).y, space.names
+        elif isinstance(table := read_y(y, n_rows), Table):
+            true, names = table.to_array(), table.names
+        else:
+            true = read_classes(y, n_rows, "y", view)
+            predicted = read_classes(estimator.predict(X), n_rows, "predict(X)", view)
+            return cls.from_predictions(true, predicted, ax=ax)
         return cls.from_predictions(
             true,
             estimator.predict(X),
             display_labels=names,
-            thresholds=getattr(model, "threshold_", None),
+            thresholds=view.attribute("threshold_"),
             ax=ax,
         )
 
@@ -134,10 +134,7 @@ class LabelScoreDisplay:
         LabelScoreDisplay
             The display, already drawn.
         """
-        true, columns = read_cells(y_true, num_samples(y_pred), "y_true")
-        predicted, predicted_columns = read_cells(y_pred, len(true), "y_pred")
-        if columns and predicted_columns and true.ndim == 2:
-            check_column_names(predicted_columns, columns, "y_pred")
+        true, predicted, columns = read_predictions(y_true, y_pred)
         precision, recall, _, support = precision_recall_fscore_support(
             true, predicted, average=None, zero_division=np.nan
         )
@@ -161,7 +158,7 @@ class LabelScoreDisplay:
             precision,
             recall,
             support=support.astype(int),
-            display_labels=name_labels(display_labels),
+            display_labels=as_names(display_labels),
             thresholds=None if thresholds is None else np.asarray(thresholds, float),
         ).plot(ax)
 

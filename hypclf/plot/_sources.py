@@ -1,34 +1,34 @@
 """Read what a display shows from an estimator and its labels."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from hypclf._inputs.label_arrays import read_cells
-from hypclf._labels.wrappers import name_labels
+from hypclf._labels.node_names import as_name
+from hypclf._targets.cells import Column, read_y
+from hypclf._view.view import View
 
 MAX_LABELS = 500
 
 
-def require(model: Any, attribute: str, expected: str) -> Any:
-    """Give an attribute of a fitted model, or say which models have it."""
-    if not hasattr(model, attribute):
-        raise TypeError(
-            f"Got a {type(model).__name__}, which has no {attribute}. Pass {expected}, "
-            "alone or at the end of a Pipeline or a refitted search."
-        )
-    return getattr(model, attribute)
+def as_names(labels: Iterable[Any]) -> np.ndarray:
+    """Spell each label as a node's name."""
+    return np.array([as_name(label) for label in labels], dtype=object)
 
 
-def read_classes(y: Any, n_rows: int, name: str, model: Any = None) -> np.ndarray:
-    """Give the name of each row's one class."""
-    cells, _ = read_cells(y, n_rows, name)
-    if cells.ndim != 1:
+def read_classes(
+    y: Any, n_rows: int, name: str, view: View | None = None
+) -> np.ndarray:
+    """Give the name of each row's one class, through the classifier's names."""
+    column = read_y(y, n_rows, name)
+    if not isinstance(column, Column):
         raise ValueError(
-            f"This display needs one class a row, but {name} has shape {cells.shape}. "
+            f"This display needs one class a row, but {name} has shape {column.shape}. "
             "For multi-label data, use LabelScoreDisplay or LabelGroupDisplay."
         )
-    return name_labels(cells, model)
+    names = column.values if view is None else view.rename(column.values)
+    return as_names(names)[column.codes]
 
 
 def check_count(count: int, limit: int = MAX_LABELS, what: str = "labels") -> None:

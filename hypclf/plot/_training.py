@@ -6,10 +6,9 @@ from typing import Any, Self
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from hypclf._labels.wrappers import unwrap
+from hypclf._view.view import view_of
 
 from ._canvas import INK, open_axes
-from ._sources import require
 
 _CURVES: dict[str, dict[str, Any]] = {
     "train_loss": {"label": "Training loss", "color": "tab:blue"},
@@ -77,14 +76,14 @@ class TrainingCurveDisplay:
         TrainingCurveDisplay
             The display, already drawn.
         """
-        _, model = unwrap(estimator)
+        view = view_of(estimator)
         expected = "a HypEmoClassifier or a GroupedBertClassifier"
-        history = require(model, "history_", expected)
+        history = view.require("history_", expected)
         if not history:
             raise ValueError(
                 "The model was made from names alone, so it has no epochs."
             )
-        return cls(history, best_epoch=model.best_epoch_).plot(ax)
+        return cls(history, best_epoch=view.attribute("best_epoch_")).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw the curves.

@@ -212,18 +212,6 @@ def test_an_encoder_that_overflows_in_bfloat16_fits(quick, tmp_path, texts, labe
     assert quick.set_params(max_epochs=3).fit(texts, labels).score(texts, labels) > 0.8
 
 
-@pytest.mark.parametrize(
-    "y",
-    [
-        ["late,broken", "late", "broken;rude", "late"],
-        ["['late', 'rude']", "['late']", "['rude']", "['late']"],
-    ],
-)
-def test_several_labels_in_one_cell_give_a_warning(quick, y):
-    with pytest.warns(UserWarning, match="several labels in one cell.*get_dummies"):
-        quick.fit(X, y * 2)
-
-
 @pytest.mark.filterwarnings("error")
 def test_a_comma_in_a_name_gives_no_warning(quick):
     y = ["Fruit, fresh", "Fruit, dried", "Nuts", "Fish, fresh or frozen"] * 2

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from hypclf._inputs.targets import ClassTargets
 from hypclf._nn.encoder import Encoder
+from hypclf._targets.targets import ClassTargets
 from hypclf._training.batches import Examples, ShuffledBatches
 
 N_ROWS, BATCH_SIZE, N_BATCHES = 403, 8, 51

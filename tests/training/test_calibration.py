@@ -4,7 +4,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 from sklearn.metrics import f1_score
 
-from hypclf._inputs.targets import ClassTargets, MultiLabelTargets
+from hypclf._targets.targets import ClassTargets, MultiLabelTargets
 from hypclf._training import calibration
 from hypclf._training.batches import Examples
 

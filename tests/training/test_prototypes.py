@@ -7,9 +7,9 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import pdist
 from scipy.special import log_softmax
 
-from hypclf._inputs.targets import ClassTargets, MultiLabelTargets
 from hypclf._model.prediction import Runtime
 from hypclf._nn.heads import Head
+from hypclf._targets.targets import ClassTargets, MultiLabelTargets
 from hypclf._training.batches import Examples
 from hypclf._training.prototypes import Prototypes
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 from sklearn.preprocessing import normalize
 
-from hypclf._inputs.targets import ClassSetTargets
+from hypclf._targets.targets import ClassSetTargets
 from hypclf._training import self_training
 from hypclf._training.batches import Examples
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from hypclf._inputs.label_space import LabelSpace
 from hypclf._inputs.tables import show, show_some
-from hypclf._inputs.targets import Targets
 from hypclf._sklearn import check_sample_weight
+
+from .space import LabelSpace
+from .targets import Targets
 
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 
@@ -36,8 +37,8 @@ def training_weights(
 
     Examples
     --------
-    >>> from hypclf._inputs.label_space import read_targets
-    >>> space, targets = read_targets(["a", "a", "b"], None, n_rows=3)
+    >>> from hypclf._targets.settle import settle_labels
+    >>> space, targets = settle_labels(["a", "a", "b"], n_rows=3)
     >>> training_weights(space, targets, None, "balanced")[0]
     array([0.75, 0.75, 1.5 ], dtype=float32)
     """

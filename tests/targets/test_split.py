@@ -6,16 +6,15 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
-from hypclf._inputs.split import hold_out, read_groups
-from hypclf._inputs.targets import ClassTargets, MultiLabelTargets
+from hypclf._targets.split import find_units, hold_out, read_groups
+from hypclf._targets.targets import ClassTargets, MultiLabelTargets
 
 
 def split(targets, fraction=0.2, groups=None, seed=0):
     y = np.asarray(targets)
     typed = MultiLabelTargets(csr_array(y)) if y.ndim == 2 else ClassTargets(y, 8)
-    return hold_out(
-        typed, fraction, read_groups(groups, len(y)), np.random.RandomState(seed)
-    )
+    units = find_units(np.arange(len(y)), read_groups(groups, len(y)))
+    return hold_out(typed, units, fraction, np.random.RandomState(seed))[:2]
 
 
 def labels_in(targets):

@@ -1,7 +1,6 @@
 """The labels of some rows, as a type that knows what kind of labels they are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -24,8 +23,8 @@ class Targets(ABC):
     def __getitem__(self, rows: np.ndarray | slice) -> Self: ...
 
     @abstractmethod
-    def followed_by(self, others: Iterable[Any]) -> Self:
-        """Return these rows, and then those of other targets of the same kind."""
+    def followed_by(self, other: Any) -> "Targets":
+        """Return these rows, and then those of other targets in the same space."""
 
     @property
     @abstractmethod
@@ -59,9 +58,14 @@ class Targets(ABC):
         """Which rows have a label at all, be it only a branch."""
         return np.ones(len(self), dtype=bool)
 
-    def truth_for(self, logits: np.ndarray) -> np.ndarray:
-        """Return the y against which a scorer should judge these logits."""
-        return self.y
+    @property
+    def is_possible(self) -> np.ndarray:
+        """Which rows can be predicted rightly: all but those of a class unknown."""
+        return np.ones(len(self), dtype=bool)
+
+    @abstractmethod
+    def truth_for(self, logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """Return the y, as users write it, against which to judge these logits."""
 
     def _shares(self, weights: np.ndarray) -> np.ndarray:
         # Half a row is added, so that a label with none keeps a finite logit.
@@ -83,8 +87,8 @@ class ClassTargets(Targets):
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return replace(self, codes=self.codes[rows])
 
-    def followed_by(self, others: Iterable[Self]) -> Self:
-        return replace(self, codes=np.concatenate([t.codes for t in (self, *others)]))
+    def followed_by(self, other: "ClassTargets") -> "ClassTargets":
+        return replace(other, codes=np.append(self.codes, other.codes))
 
     @property
     def memberships(self) -> sparse.csr_array:
@@ -94,13 +98,26 @@ class ClassTargets(Targets):
     def y(self) -> np.ndarray:
         return self.codes
 
+    def exact_only(self) -> Self:
+        """Return the same rows, with no label where the class is not known."""
+        return self
+
+    def probability(self, proba: np.ndarray) -> np.ndarray:
+        """Return the probability of each row's label, given that of each class."""
+        return proba[np.arange(len(self)), self.codes]
+
     def loss_input(self) -> np.ndarray:
         return self.codes
+
+    def truth_for(self, logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        return classes[self.codes]
 
     def prior_logits(self, weights: np.ndarray) -> np.ndarray:
         return np.log(self._shares(weights))
 
-    def score(self, predicted: Self, weights: np.ndarray | None = None) -> float:
+    def score(
+        self, predicted: "ClassTargets", weights: np.ndarray | None = None
+    ) -> float:
         return float(np.average(self.codes == predicted.codes, weights=weights))
 
 
@@ -108,23 +125,37 @@ class ClassTargets(Targets):
 class ClassSetTargets(ClassTargets):
     """One class a row, but known only to be among some: those of a branch, or any.
 
-    A code below ``n_labels`` is a class, and a higher one counts on into ``sets``. The
-    score is the share of labelled rows whose prediction is possible.
+    A code below ``n_labels`` is a class, and a higher one counts on into ``sets``. A
+    class that the model lacks is an empty set. The score is the share of labelled rows
+    whose prediction is in their set.
     """
 
     sets: sparse.csr_array  # (n_sets, n_labels) bool
+    set_labels: np.ndarray  # (n_sets,) object: how y wrote each
 
     ANY: ClassVar[int] = -1
     loss_form = "class_sets"
 
-    def followed_by(self, others: Iterable[Any]) -> Self:
-        codes, sets = self.codes, self.sets
-        for other in others:
-            shift = sets.shape[0] * (other.codes >= self.n_labels)
-            codes = np.append(codes, other.codes + shift)
-            if isinstance(other, ClassSetTargets):
-                sets = sparse.vstack([sets, other.sets], format="csr")
-        return replace(self, codes=codes, sets=sets)
+    def followed_by(self, other: ClassTargets) -> Self:
+        if not isinstance(other, ClassSetTargets):
+            return replace(self, codes=np.append(self.codes, other.codes))
+        shift = len(self.set_labels) * (other.codes >= self.n_labels)
+        return replace(
+            self,
+            codes=np.append(self.codes, other.codes + shift),
+            sets=sparse.vstack([self.sets, other.sets], format="csr"),
+            set_labels=np.append(self.set_labels, other.set_labels),
+        )
+
+    @property
+    def impossible_labels(self) -> np.ndarray:
+        """The labels that allow no class."""
+        return self.set_labels[np.diff(self.sets.indptr) == 0]
+
+    @property
+    def is_possible(self) -> np.ndarray:
+        empty_sets = np.flatnonzero(np.diff(self.sets.indptr) == 0)
+        return ~np.isin(self.codes, self.n_labels + empty_sets)
 
     @property
     def is_exact(self) -> np.ndarray:
@@ -144,18 +175,30 @@ class ClassSetTargets(ClassTargets):
     def y(self) -> np.ndarray:
         return np.where(self.is_exact, self.codes, self.ANY)
 
+    def exact_only(self) -> Self:
+        return replace(self, codes=self.y)
+
+    def probability(self, proba: np.ndarray) -> np.ndarray:
+        return (proba * self.loss_input()).sum(axis=1) * self.is_possible
+
     def loss_input(self) -> np.ndarray:
         possible = np.zeros((len(self), self.n_labels), dtype=bool)
         exact, branch = self.is_exact, self.codes >= self.n_labels
         possible[exact, self.codes[exact]] = True
         possible[branch] = self.sets[self.codes[branch] - self.n_labels].toarray()
-        possible[~self.is_labelled] = True
+        # A row that allows every class has no loss, and so teaches nothing.
+        possible[~self.is_labelled | ~self.is_possible] = True
         return possible
 
-    def truth_for(self, logits: np.ndarray) -> np.ndarray:
-        return np.where(self.loss_input(), logits, -np.inf).argmax(axis=1)
+    def truth_for(self, logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        likeliest = np.where(self.loss_input(), logits, -np.inf).argmax(axis=1)
+        truth, unknown = classes[likeliest], ~self.is_possible
+        truth[unknown] = self.set_labels[self.codes[unknown] - self.n_labels]
+        return truth
 
-    def score(self, predicted: Any, weights: np.ndarray | None = None) -> float:
+    def score(
+        self, predicted: ClassTargets, weights: np.ndarray | None = None
+    ) -> float:
         right, rows = self.codes == predicted.codes, self.is_labelled
         if not rows.any():
             raise ValueError("No row has a label, so there is nothing to score.")
@@ -180,9 +223,8 @@ class MultiLabelTargets(Targets):
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return replace(self, flags=self.flags[rows])
 
-    def followed_by(self, others: Iterable[Self]) -> Self:
-        blocks = [targets.flags for targets in (self, *others)]
-        return replace(self, flags=sparse.vstack(blocks, format="csr"))
+    def followed_by(self, other: Self) -> Self:
+        return replace(self, flags=sparse.vstack([self.flags, other.flags], "csr"))
 
     @property
     def memberships(self) -> sparse.csr_array:
@@ -194,6 +236,9 @@ class MultiLabelTargets(Targets):
 
     def loss_input(self) -> np.ndarray:
         return self.y.astype(np.float32)
+
+    def truth_for(self, logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        return self.y
 
     def prior_logits(self, weights: np.ndarray) -> np.ndarray:
         return logit(self._shares(weights))

@@ -4,19 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array
 
-from hypclf._inputs.label_arrays import read_cells
-from hypclf._inputs.label_names import name_classes, name_columns
-from hypclf._inputs.tables import is_collection, read_table, show_some
+from hypclf._inputs.tables import is_collection, show_some
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.lookup import lineage_matrix, locate
+from hypclf._labels.lookup import ABSTAINED, lineage_matrix, locate
 from hypclf._sklearn import check_sample_weight
 
-Columns = tuple[str, ...] | None
+from .cells import Column, Table, read_y
+from .multilabel_space import MultiLabelSpace
+from .names import name_classes, name_columns
 
-ABSTAINED = -1
-"""Stands for a node's index where no node was predicted."""
+Columns = tuple[str, ...] | None
 
 
 class Overlap(NamedTuple):
@@ -55,29 +54,45 @@ def overlap_scores(
     return Overlap(n_shared / n_predicted, n_shared / n_true, f1)
 
 
-def read_y(y: Any, name: str) -> tuple[np.ndarray, Columns]:
-    """Give labels of shape (n,), or a 0/1 matrix and its column names."""
-    cells = y if issparse(y) else read_table(y, name)[0]
-    return read_cells(y, cells.shape[0], name)
-
-
 def read_predictions(
     y_true: Any, y_pred: Any
 ) -> tuple[np.ndarray, np.ndarray, Columns]:
     """Read two targets of one shape, and the column names that either has."""
-    true, columns = read_y(y_true, "y_true")
-    predicted, predicted_columns = read_y(y_pred, "y_pred")
+    true = read_y(y_true, None, "y_true")
+    predicted = read_y(y_pred, None, "y_pred", multilabel=isinstance(true, Table))
+    if isinstance(true, Column) and isinstance(predicted, Table):
+        true = read_y(y_true, None, "y_true", multilabel=True)
+    names = None
+    if isinstance(true, Table) and isinstance(predicted, Table):
+        true, predicted = (
+            _with_columns_of(predicted, true),
+            _with_columns_of(true, predicted),
+        )
+        names = true.names or predicted.names
+        if true.names and predicted.names and true.names != predicted.names:
+            raise ValueError(
+                f"y_true has the columns {show_some(true.names)} and y_pred "
+                f"{show_some(predicted.names)}. Pass the same ones, in the same order."
+            )
     if true.shape != predicted.shape:
         raise ValueError(
             f"y_true has shape {true.shape} and y_pred {predicted.shape}. Pass the "
             "same rows in the same form: one label a row, or one column a label."
         )
-    if columns and predicted_columns and columns != predicted_columns:
-        raise ValueError(
-            f"y_true has the columns {show_some(columns)} and y_pred "
-            f"{show_some(predicted_columns)}. Pass the same ones, in the same order."
-        )
-    return true, predicted, columns or predicted_columns
+    return true.to_array(), predicted.to_array(), names
+
+
+def _with_columns_of(other: Table, table: Table) -> Table:
+    """Give lists of names a column for each label that the other table names."""
+    if not table.from_lists or other.names is None:
+        return table
+    own = table.names or ()
+    names = tuple(dict.fromkeys([*other.names, *own]))
+    if other.from_lists:
+        names = tuple(sorted(names))
+    space = MultiLabelSpace(np.arange(len(names)), names)
+    flags = space.encode_table(table, pd.Index(names).get_indexer([*own])).flags
+    return Table(flags, csr_array(flags.shape, dtype=bool), names, from_lists=True)
 
 
 def read_marks(

@@ -4,8 +4,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.class_weight import compute_class_weight
 
-from hypclf._inputs.label_space import read_targets
-from hypclf._inputs.weights import training_weights
+from hypclf._targets.settle import settle_labels
+from hypclf._targets.weights import training_weights
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -14,7 +14,7 @@ Y = pd.DataFrame({"rare": [1, 0, 0, 0], "never": 0, "always": 1, "half": [1, 1, 
 
 
 def weigh(y, sample_weight=None, class_weight=None):
-    return training_weights(*read_targets(y, None, len(y)), sample_weight, class_weight)
+    return training_weights(*settle_labels(y, len(y)), sample_weight, class_weight)
 
 
 def test_the_default_is_float32_ones():

@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hypclf._inputs.groups import read_label_groups
-from hypclf._inputs.label_space import read_targets
+from hypclf._targets.groups import read_label_groups
+from hypclf._targets.settle import settle_labels
 
 NAMES = ["glad", "sad", "proud"]
-SINGLE, _ = read_targets([0, 1, 2], NAMES, 3)
-MULTI, _ = read_targets(np.eye(3), NAMES, 3)
+SINGLE, _ = settle_labels([0, 1, 2], 3, label_names=NAMES)
+MULTI, _ = settle_labels(np.eye(3), 3, label_names=NAMES)
 
 
 @pytest.mark.parametrize("space", [SINGLE, MULTI])
@@ -55,7 +55,7 @@ def test_bad_groups_are_refused_by_name(label_groups, message):
 
 
 def test_named_groups_ask_for_the_names_of_codes():
-    space, _ = read_targets(np.eye(3), None, 3)
+    space, _ = settle_labels(np.eye(3), 3)
     with pytest.raises(ValueError, match="label_names="):
         read_label_groups([NAMES], space)
 
@@ -63,7 +63,7 @@ def test_named_groups_ask_for_the_names_of_codes():
 def test_the_paper_s_groups_cover_valueeval(data_dir):
     path = data_dir / "valueeval" / "labels-training.tsv"
     Y = pd.read_csv(path, sep="\t", index_col=0)
-    space, targets = read_targets(Y, None, len(Y))
+    space, targets = settle_labels(Y, len(Y))
     groups = read_label_groups("valueeval", space)
     assert np.bincount(groups).tolist() == [4] * 5
     # The paper reports 2.54 groups an argument.

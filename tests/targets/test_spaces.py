@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.preprocessing import LabelEncoder
 
-from hypclf._inputs.label_space import read_targets
+from hypclf._targets.settle import settle_labels
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -19,7 +19,7 @@ FRAME = pd.DataFrame(Y, columns=NAMES)
 
 def read(y, label_names=None):
     n_rows = y.shape[0] if sparse.issparse(y) else len(y)
-    space, targets = read_targets(y, label_names, n_rows)
+    space, targets = settle_labels(y, n_rows, label_names=label_names)
     return space, targets.y
 
 
@@ -38,7 +38,7 @@ class TestSingleLabel:
         assert type(space.classes.tolist()[0]) is type(labels[0])
         assert space.classes[codes].tolist() == labels
         assert codes.dtype == np.int64
-        assert (space.multilabel, space.columns) == (False, None)
+        assert not space.multilabel
         assert_array_equal(space.encode(as_column(labels), len(labels)).y, codes)
 
     def test_a_missing_label_is_refused_in_every_container(self, as_column):
@@ -84,15 +84,18 @@ class TestSingleLabel:
 
     def test_y_is_required_and_as_long_as_x(self):
         with pytest.raises(ValueError, match="requires y to be passed, but the target"):
-            read_targets(None, None, 2)
+            settle_labels(None, 2)
         with pytest.raises(ValueError, match="3 rows of input, but 2 in y"):
-            read_targets(["a", "b"], None, 3)
+            settle_labels(["a", "b"], 3)
 
-    def test_further_rows_may_lack_classes_but_not_add_them(self):
+    def test_further_rows_may_lack_classes_and_new_ones_are_errors(self):
         space = space_of([3, 7, 40])
         assert space.encode([40.0, 40.0], 2).y.tolist() == [2, 2]
-        with pytest.raises(ValueError, match=r"y_val has classes .* lack: 8\."):
-            space.encode([3, 8], 2)
+        assert space.encode([3, 8], 2).score(space.encode([3, 3], 2)) == 0.5
+        with pytest.raises(ValueError, match="the strings '3', but the classes"):
+            space.encode(["3"], 1)
+        with pytest.raises(ValueError, match="did you mean 'glad'"):
+            space_of(["glad", "sad"]).encode(["sad", "Glad "], 2)
         with pytest.raises(ValueError, match="fit was given one class a row"):
             space.encode(Y, 5)
 

@@ -1,0 +1,168 @@
+"""The labels that a fit settled on, by which every later y is read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from hypclf._inputs.label_names import are_codes, fold, readable
+from hypclf._inputs.tables import is_empty, join_some, show, show_some
+
+from .targets import Targets
+
+
+@dataclass(frozen=True, eq=False)
+class LabelSpace(ABC):
+    """The labels that a classifier was fitted on.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (n_labels,)
+        The sorted values of a single-label y (strings as objects), or 0..K-1 for
+        the columns of a multi-label one.
+    names : tuple of str or None
+        The name of each class, where y or `label_names` gave them.
+    """
+
+    classes: np.ndarray
+    names: tuple[str, ...] | None
+
+    multilabel: ClassVar[bool]
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    @property
+    def display_names(self) -> tuple[str, ...]:
+        """The names, or else each class as a string."""
+        return self.names or tuple(map(str, self.classes.tolist()))
+
+    @abstractmethod
+    def encode(self, y: Any, n_rows: int | None, name: str = "y") -> Targets:
+        """Read the labels of some rows. ``name`` is what messages call y."""
+
+    def positions_in(self, other: "LabelSpace") -> np.ndarray:
+        """Return each label's position among the other's, by name, or -1."""
+        by_name = self.names is not None and other.names is not None
+        ours, theirs = (s.names if by_name else s.classes for s in (self, other))
+        return pd.Index(theirs).get_indexer(pd.Index(ours))
+
+    def require_names(self, purpose: str) -> tuple[str, ...]:
+        """Return the names, or say how to give them.
+
+        Parameters
+        ----------
+        purpose : str
+            What needs them, as a noun phrase such as "the hierarchy".
+        """
+        if self.names is not None:
+            return self.names
+        codes = [int(code) for code in self.classes]
+        if codes == list(range(len(codes))):
+            entries = (f"<name of {code}>" for code in codes)
+            example = f"[{join_some(entries, len(codes))}]"
+        else:
+            entries = (f"{code}: <name>" for code in codes)
+            example = f"{{{join_some(entries, len(codes))}}}"
+        received, effect = self._why_unnamed()
+        raise ValueError(
+            f"The labels' names are needed for {purpose}, but {received}. Pass "
+            f"label_names={example}. Tools such as cross_val_predict, voting, stacking "
+            f"and calibration {effect}."
+        )
+
+    def locate(self, labels: Iterable[Any], parameter: str) -> list[int | None]:
+        """Find the position of each name or class that a parameter mentions.
+
+        One that matches nothing gives None, since a fold may lack a class. Refused
+        are a near miss in case or spaces, a label that is mentioned twice, and
+        labels of which none matches.
+        """
+        labels = list(labels)
+        position = {
+            label: index
+            for spellings in self._spellings()
+            for index, label in enumerate(spellings or ())
+        }
+        found = [position.get(label) for label in labels]
+        unknown = [label for label in labels if label not in position]
+        nearest = {fold(label): label for label in position}
+        if close := [label for label in unknown if fold(label) in nearest]:
+            pairs = (f"{show(c)} for {show(nearest[fold(c)])}" for c in close)
+            raise ValueError(
+                f"{parameter} has {join_some(pairs, len(close))}. Spell each label "
+                "exactly as y or label_names does."
+            )
+        if labels and len(unknown) == len(labels):
+            if isinstance(labels[0], str):
+                self.require_names(parameter)
+            raise ValueError(
+                f"{parameter} matches no label: it has {show_some(labels)}, but the "
+                f"labels are {show_some(self.display_names)}. Use those."
+            )
+        counts = np.bincount([index for index in found if index is not None])
+        if len(repeated := np.flatnonzero(counts > 1)):
+            raise ValueError(
+                f"{parameter} has these labels more than once: "
+                f"{self.show_labels(repeated)}. Give each label once."
+            )
+        return found
+
+    def show_labels(self, positions: np.ndarray) -> str:
+        """Quote the labels at the given positions, for a message."""
+        labels = self.names or self.classes
+        return show_some([labels[position] for position in positions])
+
+    def phrases(self, label_descriptions: Mapping[Any, str] | None) -> list[str] | None:
+        """Return each label's description, or else its name as words.
+
+        Returns None where there are neither names nor descriptions.
+        """
+        described = self._read_descriptions(label_descriptions)
+        if len(described) == len(self):
+            return [described[index] for index in range(len(described))]
+        if self.names is None and not described:
+            return None
+        names = self.require_names("the labels that label_descriptions leaves out")
+        return [described.get(i) or readable(name) for i, name in enumerate(names)]
+
+    def unreadable(self, label_descriptions: Mapping[Any, str] | None) -> np.ndarray:
+        """Mark the labels whose phrase is missing, or is only a code."""
+        phrases = self.phrases(label_descriptions)
+        if phrases is None:
+            return np.ones(len(self), dtype=bool)
+        described = self._read_descriptions(label_descriptions)
+        return are_codes(phrases, [index in described for index in range(len(self))])
+
+    def _spellings(self) -> list[Sequence[Any] | None]:
+        """List the ways in which a parameter may refer to the labels."""
+        return [self.classes.tolist(), self.names]
+
+    @abstractmethod
+    def _why_unnamed(self) -> tuple[str, str]:
+        """Say what y had in place of names, and what tools do that causes it."""
+
+    def _read_descriptions(self, descriptions: Any) -> dict[int, str]:
+        if descriptions is None:
+            return {}
+        if not isinstance(descriptions, Mapping):
+            raise TypeError(
+                "label_descriptions should be a dict from label to phrase; got "
+                f"{type(descriptions).__name__}. Try dict(zip(labels, phrases))."
+            )
+        # An empty cell of a spreadsheet means that the label has no description.
+        given = {k: text for k, text in descriptions.items() if not is_empty(text)}
+        if bad := [label for label, text in given.items() if not isinstance(text, str)]:
+            raise TypeError(
+                f"label_descriptions should give each label one string, but gives "
+                f"{show(given[bad[0]])} for {show(bad[0])}. Join several into one."
+            )
+        positions = self.locate(given, "label_descriptions")
+        return {
+            position: text.strip()
+            for position, text in zip(positions, given.values(), strict=True)
+            if position is not None
+        }

@@ -1,0 +1,1 @@
+"""One way to read any classifier: ours, wrapped, exported, or anyone else's."""

@@ -1,0 +1,46 @@
+"""What this package's estimators tell the tools, which know them by these classes."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from hypclf._targets.space import LabelSpace
+from hypclf._targets.targets import Targets
+
+
+class OwnClassifier(ABC):
+    """One of the text classifiers, seen without importing torch."""
+
+    @property
+    @abstractmethod
+    def _label_space(self) -> LabelSpace:
+        """The labels that it was fitted on."""
+
+    @property
+    @abstractmethod
+    def _fit_stamp(self) -> int:
+        """A number that changes whenever its answers may."""
+
+    @abstractmethod
+    def _predict_from_proba(self, proba: np.ndarray) -> np.ndarray:
+        """Return what ``predict`` does for the rows with these probabilities."""
+
+    @abstractmethod
+    def _cache_vectors_in(self, folder: str) -> None:
+        """Give it a ``memory``, unless it has one."""
+
+    @abstractmethod
+    def _read_partial_labels(self, y: Any, n_rows: int) -> Targets | None:
+        """Read y as ``fit`` would, if ``classes`` lets it hold branches and blanks."""
+
+
+class Wrapper(ABC):
+    """An estimator that answers for the fitted classifier in its ``estimator_``."""
+
+    estimator_: Any
+
+    @property
+    @abstractmethod
+    def _other_answers(self) -> list[Any]:
+        """What ``predict`` may give besides labels, such as "abstain"."""

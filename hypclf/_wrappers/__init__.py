@@ -1,0 +1,1 @@
+"""What the estimators share that calibrate another classifier on held-out rows."""

@@ -1,0 +1,122 @@
+"""Each remedy that a message about y gives leads to the labels that were meant."""
+
+import ast
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hypclf import GroupedBertClassifier, HypEmoClassifier
+from hypclf._targets.settle import settle_labels
+
+FLAGS = np.array([[0, 1, 0], [1, 1, 0], [0, 0, 1]] * 2)
+X = np.random.default_rng(0).normal(size=(6, 3))
+
+
+def follow(message, y):
+    """Evaluate the expression of y with which a message ends."""
+    recipe = re.search(r": (y\..*)\.$", str(message), re.DOTALL)[1]
+    return eval(recipe, {"y": y, "ast": ast})
+
+
+def labels_of(y):
+    space, targets = settle_labels(y, len(y))
+    return [{space.names[label] for label in row.nonzero()[0]} for row in targets.y]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda row: str(row.tolist()),
+        str,
+        lambda row: str(row.astype(float)),
+        lambda row: str(row.astype(bool)),
+        lambda row: str(tuple(row.tolist())),
+        lambda row: ";".join(map(str, row)),
+    ],
+)
+def test_printed_rows_of_a_matrix_are_parsed(write):
+    y = pd.Series(map(write, FLAGS))
+    with pytest.raises(ValueError, match="Parse them") as caught:
+        settle_labels(y, len(y))
+    parsed = follow(caught.value, y)
+    np.testing.assert_array_equal(settle_labels(parsed, len(y))[1].y, FLAGS)
+
+
+@pytest.mark.parametrize("hierarchy", ["auto", {"all": ["late", "rude", "it's, so"]}])
+@pytest.mark.parametrize("write", [str, ";".join, " | ".join])
+def test_several_labels_in_one_cell_are_split(write, hierarchy):
+    lists = [["late", "rude"], ["late"], ["rude", "it's, so"]] * 2
+    y = pd.Series(map(write, lists))
+    clf = HypEmoClassifier(hierarchy, encoder="precomputed", max_epochs=1)
+    if hierarchy == "auto":
+        with pytest.warns(UserWarning, match="several labels in one cell") as caught:
+            clf.fit(X, y)
+        message = caught[0].message
+    else:
+        with pytest.raises(ValueError, match="not in the hierarchy") as caught:
+            clf.fit(X, y)
+        message = caught.value
+    assert labels_of(follow(message, y)) == list(map(set, lists))
+
+
+def test_no_recipe_is_given_that_would_join_the_names_of_a_printed_array():
+    y = [str(np.array(row)) for row in [["late", "rude"], ["late"]] * 3]
+    with pytest.warns(UserWarning, match=r"and not their printed form\.$"):
+        GroupedBertClassifier(encoder="precomputed", max_epochs=1).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("classes", "y"),
+    [
+        ([0, 1, 2], [2, -1, 0]),
+        ([0, 1, 2], np.array([2.0, -1.0, 0.0])),
+        ([0, 1, 2], pd.array([2, -1, 0], dtype="Int64")),
+        (["a", "b", "c"], np.array(["c", -1, "a"], dtype=object)),
+        (["a", "b", "c"], np.array(["c", -1, "a"])),
+    ],
+)
+def test_minus_one_is_unlabelled_as_in_scikit_learn(classes, y):
+    _, targets = settle_labels(y, 3, classes=classes)
+    assert targets.is_labelled.tolist() == [True, False, True]
+    assert targets.y.tolist() == [2, -1, 0]
+
+
+def test_minus_one_is_a_class_where_it_is_listed():
+    _, targets = settle_labels([1, -1], 2, classes=[-1, 0, 1])
+    assert targets.y.tolist() == [2, 0]
+
+
+def test_a_code_that_is_no_class_is_not_told_to_become_a_string():
+    with pytest.raises(ValueError, match="not in classes: '7'") as caught:
+        settle_labels([0, 7], 2, classes=[0, 1, 2])
+    assert "str" not in str(caught.value)
+
+
+def test_numbers_that_name_nodes_are_found_as_the_advice_spells_them():
+    clf = HypEmoClassifier({"1": ["11", "12"]}, encoder="precomputed", max_epochs=1)
+    y = pd.Series([11.0, 12.0] * 3)
+    with pytest.raises(ValueError, match=r"y\.astype\(int\)\.astype\(str\)"):
+        clf.fit(X, y)
+    assert clf.fit(X, y.astype(int).astype(str)).classes_.tolist() == ["11", "12"]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["topic:2000103{}", "LABEL_{}", "http://example.org/topics/10{}", "Class {}"],
+)
+def test_a_series_of_codes_is_refused_until_it_is_described(pattern, tiny_encoder):
+    classes = [pattern.format(number) for number in range(4)]
+    clf = HypEmoClassifier(classes=classes, encoder=tiny_encoder)
+    with pytest.raises(ValueError, match=r"nor a readable name.*label_descriptions"):
+        clf.fit([], [])
+    words = ["cross", "glad", "proud", "sad"]
+    clf.set_params(label_descriptions=dict(zip(classes, words, strict=True)))
+    assert clf.fit([], []).predict(words).tolist() == classes
+
+
+def test_a_few_numbered_names_among_words_are_readable():
+    classes = ["type 1 diabetes", "type 2 diabetes", "asthma", "gout"]
+    space, _ = settle_labels([], 0, classes=classes)
+    assert not space.unreadable(None).any()
