@@ -18,7 +18,6 @@ from tokenizers import models, normalizers, pre_tokenizers, processors, trainers
 import hypclf
 from hypclf._nn.tokens import Tokenizer
 from hypclf._saving.encoder_fields import (
-    FORMAT_2_SETTINGS,
     build_encoder,
     encoder_fields,
     fingerprint,
@@ -135,7 +134,7 @@ def test_a_column_after_a_long_one_gives_the_class(tiny_encoder):
 def test_an_earlier_model_keeps_its_rule_and_its_own_cache(tiny_encoder):
     new = load(tiny_encoder)
     fields = encoder_fields(new)
-    earlier = build_encoder({k: fields[k] for k in fields.keys() - FORMAT_2_SETTINGS})
+    earlier = build_encoder({**fields, "fair_columns": False})
     saved_again = build_encoder(encoder_fields(earlier))
     row, last = ("so", "so " * 300, "glad"), VOCABULARY.index("glad")
     assert last in build_encoder(fields).tokenizer([row]).ids
