@@ -13,6 +13,7 @@ import torch
 
 from hypclf._inputs.iterators import KeepsIterators
 from hypclf._sklearn import Interval, RealNotInt, StrOptions
+from hypclf._targets.settle import are_given
 
 PARAMETERS_DOC = """\
     encoder : str or path-like, default="sentence-transformers/all-MiniLM-L6-v2"
@@ -238,7 +239,7 @@ class TextParameters(KeepsIterators):
 
     @property
     def _classes_are_given(self) -> bool:
-        return not (isinstance(self.classes, str) and self.classes == "seen")
+        return are_given(self.classes)
 
     def _cache_root(self) -> Path | None:
         """Return a folder that ``Memory.clear`` empties, without creating it."""

@@ -52,7 +52,8 @@ from .attributes import ModelAttribute
 
 if TYPE_CHECKING:
     from hypclf._training.data import Data
-    from hypclf._training.prototypes import Prototypes
+    from hypclf._training.names import Families
+    from hypclf._training.start import Guide
 
 # A loaded model moves to its device on first use, which threads must not do together.
 _MOVE_LOCK = threading.Lock()
@@ -94,7 +95,7 @@ class TextClassifier(
 
     @abstractmethod
     def _build_method(
-        self, data: Data, structure: Any, prototypes: Prototypes, **head: Any
+        self, data: Data, structure: Any, guide: Guide, **head: Any
     ) -> Method:
         """Fit the label structure, and build the head and the loss that use it."""
 
@@ -110,6 +111,7 @@ class TextClassifier(
         y_val: Any = None,
         groups: Any = None,
         X_unlabeled: Any = None,
+        crosswalk: Any = None,
     ) -> Self:
         """Train the classifier. If this fails, the classifier stays as it was.
 
@@ -133,6 +135,9 @@ class TextClassifier(
             Rows with the same value stay on one side of the validation split.
         X_unlabeled : same form as X, default=None
             More rows, with no labels. Cross-validation neither splits nor scores them.
+        crosswalk : mapping or table of two columns, default=None
+            In a warm start, what became of the fitted labels: each old one with its new
+            name, a list of its parts, or None if it is dropped.
 
         Returns
         -------
@@ -140,11 +145,11 @@ class TextClassifier(
             The fitted classifier.
         """
         # Imported here, so that a process that only predicts never loads skorch.
-        from hypclf._training import calibration, checkpoints, data, plan, start, train
+        from hypclf._training import calibration, checkpoints, data, fitting, names
 
         hierarchy = self._given_hierarchy()
         earlier = getattr(self, "_model_", None) if self.warm_start else None
-        arguments = X, y, sample_weight, X_val, y_val, X_unlabeled, groups
+        arguments = X, y, sample_weight, X_val, y_val, X_unlabeled, groups, crosswalk
         given = data.read_data(self, hierarchy, earlier, *arguments)
         structure = self._read_structure(given, hierarchy)
         stem = checkpoints.checkpoint_stem(self, given, structure)
@@ -154,21 +159,16 @@ class TextClassifier(
         device, seed = self._training_device(), int(rng.randint(2**31))
 
         with explain_out_of_memory(), isolated(seed, device):
-            encoder, fingerprint = self._load_encoder(device, earlier)
+            encoder, fingerprint = self._load_encoder(device, given)
             runtime = self._runtime(device, fingerprint)
-            rows, valid = given.examples(encoder, runtime, self)
-            build = partial(self._build_method, given, structure)
-            model, loss, rows = start.start_model(
-                self, given, rows, encoder, rule, runtime, rng, build
+            families = self._families(given, hierarchy)
+            model = fitting.fit_model(
+                self,
+                names.Names(given, families, encoder, runtime),
+                rule,
+                partial(self._build_method, given, structure),
+                fitting.Run(rng, seed, stem, (X, y)),
             )
-            if len(rows):  # Names alone leave nothing to train on.
-                settled = plan.make_plan(
-                    self, model.network, rows, loss, device, seed, earlier is not None
-                )
-                path = stem and checkpoints.checkpoint_path(stem, encoder, settled)
-                model = train.train_model(
-                    model, loss, settled, rows, valid, (X, y), path
-                )
         self._model_ = replace(model, fingerprint=fingerprint)
         if isinstance(self.random_state, np.random.RandomState):
             self.random_state.set_state(rng.get_state(legacy=False))
@@ -203,6 +203,12 @@ class TextClassifier(
         """Return the hierarchy that the user gave, if this classifier takes one."""
         return None
 
+    def _families(
+        self, data: Data, hierarchy: LabelHierarchy | None
+    ) -> Families | None:
+        """Return the nodes under which labels share what they learn, if they do."""
+        return None
+
     def _require_phrases(self, data: Data, purpose: str) -> None:
         """Refuse a setting that embeds the labels' words, where that cannot be done."""
         if self._precomputed:
@@ -220,19 +226,23 @@ class TextClassifier(
         return device
 
     def _load_encoder(
-        self, device: torch.device, earlier: Model | None
+        self, device: torch.device, data: Data
     ) -> tuple[Encoder | None, str | None]:
         """Return the encoder, and the name of its cache if it is to have one."""
         if self._precomputed:
             return None, None
-        if earlier is not None and earlier.network.encoder is not None:
-            encoder = copy.deepcopy(earlier.network.encoder).requires_grad_()
+        if data.earlier is not None and data.earlier.network.encoder is not None:
+            encoder = data.earlier.network.encoder
+            if data.may_fine_tune(self):
+                encoder = copy.deepcopy(encoder).requires_grad_()
+            elif data.earlier.fingerprint or not self._cache_root():
+                return encoder.to(device), data.earlier.fingerprint
         else:
             encoder = Encoder.from_pretrained(
                 str(self.encoder), pooling=self.pooling, max_length=self.max_length
             )
             encoder.takes_types &= bool(self.segment_ids)
-        if self.n_trainable_layers is not None:
+        if self.n_trainable_layers is not None and data.may_fine_tune(self):
             encoder.train_only_top(self.n_trainable_layers)
         fingerprint = None
         if self.n_trainable_layers == 0 and (root := self._cache_root()):

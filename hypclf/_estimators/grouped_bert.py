@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import torch
 from scipy.special import expit
+from sklearn.preprocessing import normalize
 
 from hypclf._inputs.label_vectors import read_label_vectors
 from hypclf._model.model import Model
@@ -27,7 +28,7 @@ from .grouper import LabelGrouper, check_label_count
 
 if TYPE_CHECKING:
     from hypclf._training.data import Data
-    from hypclf._training.prototypes import Prototypes
+    from hypclf._training.start import Guide
 
 
 @dataclass(eq=False, repr=False)
@@ -187,22 +188,24 @@ class GroupedBertClassifier(TextClassifier):
         self,
         data: Data,
         structure: np.ndarray | None,
-        prototypes: Prototypes,
+        guide: Guide,
         **head: Any,
     ) -> Method:
         labels, weights = data.labels, torch.from_numpy(data.positive_weights)
         groups = structure
         if groups is None and data.earlier is not None and (data.known >= 0).any():
-            groups = _nearest_groups(data.earlier, data.known, prototypes.vectors)
+            groups = _nearest_groups(data.earlier, data.known, normalize(guide.means()))
         elif groups is None:
-            groups = self._find_groups(labels, prototypes)
+            groups = self._find_groups(labels, guide)
         names = np.array(labels.names or labels.classes, dtype=object)
         members = [names[groups == group].tolist() for group in np.unique(groups)]
         boosts = torch.ones_like(weights)
         if self.loss == "reweighted" and labels.multilabel:
-            boosts = torch.exp(-prototypes.prior_logits / 2).float()
-        skip = bool(self.skip_connection)
+            boosts = torch.tensor(
+                np.exp(-guide.targets.prior_logits(guide.weights) / 2)
+            ).float()
         earlier = data.earlier and data.earlier.network.head
+        skip = bool(self.skip_connection) or earlier is not None  # An update is linear.
         relu = earlier.shared_relu if isinstance(earlier, GroupedHead) else skip
         loss = SummedGroupedLoss if self.loss == "summed" else GroupedLoss
         return (
@@ -217,17 +220,17 @@ class GroupedBertClassifier(TextClassifier):
             {"label_groups": members},
         )
 
-    def _find_groups(self, labels: LabelSpace, prototypes: Prototypes) -> np.ndarray:
-        grouper = self._nested_clone(prototypes.rng)
+    def _find_groups(self, labels: LabelSpace, guide: Guide) -> np.ndarray:
+        grouper = self._nested_clone(guide.rng)
         vectors = grouper.label_vectors
         if isinstance(vectors, str):
-            vectors = prototypes.phrase_vectors
+            vectors = guide.names()
         elif vectors is not None:
             vectors = _in_label_order(vectors, labels)
         elif not labels.multilabel:
-            vectors = prototypes.coordinates()
+            vectors = guide.coordinates()
         grouper.set_params(label_vectors=vectors)
-        return grouper.fit(prototypes.examples.targets.memberships).labels_
+        return grouper.fit(guide.targets.memberships).labels_
 
 
 def _in_label_order(vectors: Any, labels: LabelSpace) -> np.ndarray:

@@ -18,6 +18,7 @@ from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.induce import check_classes, flat_hierarchy, induce_hierarchy
 from hypclf._labels.lookup import ancestor_matrix, classes_below, locate
 from hypclf._model.decision import DecisionRule
+from hypclf._model.model import Model
 from hypclf._nn.ball import midpoint
 from hypclf._nn.heads import Head, ProjectingHead
 from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss
@@ -30,11 +31,12 @@ from hypclf._warnings import warn
 from .attributes import ModelAttribute
 from .classifier import Method, TextClassifier
 from .embedder import PoincareLabelEmbedder
-from .geometry import ancestry, label_points, margin_loss
+from .geometry import label_points, margin_loss
 
 if TYPE_CHECKING:
     from hypclf._training.data import Data
-    from hypclf._training.prototypes import Prototypes
+    from hypclf._training.names import Families
+    from hypclf._training.start import Guide
 
 
 @dataclass(eq=False, repr=False)
@@ -56,8 +58,8 @@ class HypEmoClassifier(TextClassifier):
     loss : {{"hierarchical", "hypemo", "euclidean", "cross_entropy"}}, \
 default="hierarchical"
         ``"hierarchical"`` is cross-entropy with a margin for each wrong class, which
-        grows with its distance in the ball, and a start in which each class borrows
-        from its ancestors. Multi-label y gets neither.
+        grows with its distance in the ball, and a start in which relatives share
+        what their rows and names say. Multi-label y gets neither.
         ``"hypemo"`` is the paper's Eq. 7, ``"euclidean"`` its LabelEmb baseline, and
         ``"cross_entropy"`` its plain one.
     detach_weight : bool, default=False
@@ -232,43 +234,73 @@ default="hierarchical"
         check_is_fitted(inner)
         return inner
 
+    def _families(
+        self, data: Data, hierarchy: LabelHierarchy | None
+    ) -> Families | None:
+        from hypclf._training.names import Families
+
+        if hierarchy is None or self.loss != "hierarchical":
+            return None
+        below = _below(hierarchy, data.labels)
+        sizes = below.sum(axis=0)
+        nodes = np.flatnonzero((sizes > 1) & (sizes < len(data.labels)))
+        names = [hierarchy.nodes[node] for node in nodes]
+        return Families(below[:, nodes], node_phrases(names, self.label_descriptions))
+
+    def _fitted_embedder(
+        self,
+        hierarchy: LabelHierarchy,
+        earlier: Model | None,
+        rng: np.random.RandomState,
+    ) -> PoincareLabelEmbedder:
+        if (frozen := self._frozen_embedder()) is not None:
+            return copy.deepcopy(frozen)  # Its owner may fit it again.
+        embedder = self._nested_clone(rng)
+        if earlier is not None and earlier.embedder.hierarchy_ == hierarchy:
+            same_but_for_seed = {"random_state": earlier.embedder.random_state}
+            if (
+                embedder.get_params() | same_but_for_seed
+                == earlier.embedder.get_params()
+            ):
+                return earlier.embedder
+        return embedder.fit(hierarchy)
+
     def _build_method(
         self,
         data: Data,
         structure: LabelHierarchy | None,
-        prototypes: Prototypes,
+        guide: Guide,
         **head: Any,
     ) -> Method:
         labels, weights = data.labels, torch.from_numpy(data.positive_weights)
-        hierarchy = structure or induce_hierarchy(
-            labels.display_names, prototypes.coordinates()
-        )
-        # A frozen embedder is copied, since its owner may fit it again.
-        embedder = copy.deepcopy(self._frozen_embedder())
-        if embedder is None:
-            embedder = self._nested_clone(prototypes.rng).fit(hierarchy)
+        hierarchy = structure or _learned_hierarchy(data, guide)
+        embedder = self._fitted_embedder(hierarchy, data.earlier, guide.rng)
         relations = {"hierarchy": hierarchy, "embedder": embedder}
         if labels.multilabel:
             relations["implied"] = _implied_ancestors(data, hierarchy)
 
         if self.loss == "hierarchical" and not labels.multilabel:
-            kin = ancestry(embedder, labels)
-            # The nodes of a hierarchy that was learned have no names of their own.
-            phrases = node_phrases(kin.names, self.label_descriptions)
-            prototypes.borrow(kin.members, kin.shares, phrases if structure else None)
             return Head(**head), margin_loss(label_points(embedder, labels)), relations
         if self.loss in ("hierarchical", "cross_entropy"):
             return Head(**head), CrossEntropy(weights), relations
         if hyperbolic := self.loss == "hypemo":
             points = label_points(embedder, labels).float()
         else:
-            points = torch.tensor(prototypes.phrase_vectors)
+            points = torch.tensor(guide.names())
         head |= {"n_components": points.shape[1], "hyperbolic": hyperbolic}
         return (
             ProjectingHead(detached=bool(self.detach_weight), **head),
             DistanceWeightedLoss(weights, points, hyperbolic=hyperbolic),
             relations,
         )
+
+
+def _learned_hierarchy(data: Data, guide: Guide) -> LabelHierarchy:
+    """Cluster the labels, unless a warm start has the very labels that it had."""
+    earlier, names = data.earlier, data.labels.display_names
+    if earlier and earlier.hierarchy and earlier.labels.display_names == names:
+        return earlier.hierarchy
+    return induce_hierarchy(names, guide.coordinates())
 
 
 def _check_labels_are_nodes(labels: LabelSpace, hierarchy: LabelHierarchy) -> None:

@@ -66,6 +66,17 @@ class DecisionRule(ClassifierMixin, BaseEstimator):
             self.temperature * logit(proba).clip(-_MAX_LOGIT, _MAX_LOGIT)
         )
 
+    def misses(self, X: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """Mark the 0/1 targets that the logits miss. A target of NaN is never missed.
+
+        With one class a row, only the row's own class can be.
+        """
+        if self.labels.multilabel:
+            return self.predict(X) == 1 - wanted
+        return (wanted == 1) & (
+            np.arange(X.shape[1]) != X.argmax(axis=1, keepdims=True)
+        )
+
     def with_temperature(self, temperature: Any) -> Self:
         """Return the rule with a temperature that a user gave."""
         if not (isinstance(temperature, Real) and 0 < float(temperature) < np.inf):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hypclf._inputs.texts import Columns
+from hypclf._label_model.statistics import Statistics
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._nn.network import Network
 from hypclf._targets.space import LabelSpace
@@ -31,6 +32,9 @@ class Model:
         The name under which a frozen encoder's vectors are cached.
     support : ndarray or None
         The number of rows that each label has been trained on, in all fits.
+    statistics : Statistics or None
+        What it remembers of those rows, in its head's frame: a group for each label,
+        and one for rows with none. Models of formats 1 and 2 have none.
     hierarchy, embedder, label_groups
         How the labels are related, where the method has such a thing.
     history : list of dict
@@ -44,6 +48,7 @@ class Model:
     rule: DecisionRule
     fingerprint: str | None = None
     support: np.ndarray | None = None
+    statistics: Statistics | None = None
     hierarchy: LabelHierarchy | None = None
     embedder: Any = None
     label_groups: list[list[Any]] | None = None

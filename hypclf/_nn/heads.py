@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from . import ball
+from .exceptions import Exceptions
+from .merges import Merges
 
 Outputs = dict[str, Tensor]
 
@@ -39,6 +41,8 @@ class Head(nn.Module):
         dropout: float,
         scaling: str,
         rejects_zeros: bool = False,
+        merges: dict[str, Any] | None = None,
+        exceptions: dict[str, Any] | None = None,
         **more: Any,
     ) -> None:
         super().__init__()
@@ -55,15 +59,39 @@ class Head(nn.Module):
         self.register_buffer("spread", torch.ones(()))
         self.dropout = nn.Dropout(dropout)
         self.linear: nn.Linear | None = nn.Linear(n_features, n_labels)
+        self.set_merges(Merges(n_features, **merges) if merges else None)
+        self.set_exceptions(
+            Exceptions(n_features, **exceptions) if exceptions else None
+        )
 
-    def start_from(self, weight: Tensor, bias: Tensor) -> None:
-        """Replace the random linear layer by one that already tells labels apart."""
+    def set_merges(self, merges: Merges | None) -> None:
+        """Replace the further parts of labels that were merged."""
+        self.merges = merges
+        self.settings["merges"] = merges and merges.settings
+
+    def set_exceptions(self, exceptions: Exceptions | None) -> None:
+        """Replace the corrections that hold for single texts."""
+        self.exceptions = exceptions
+        self.settings["exceptions"] = exceptions and exceptions.settings
+
+    def clear_linear_layer(self) -> None:
+        """Set the linear layer's weights to zero."""
         if self.linear is not None:
-            self.linear.load_state_dict({"weight": weight, "bias": bias})
+            nn.init.zeros_(self.linear.weight)
+            nn.init.zeros_(self.linear.bias)
+
+    def first_layers(self) -> list[nn.Linear]:
+        """List the layers that take the features."""
+        layers = (
+            getattr(self, name, None) for name in ("linear", "projection", "shared")
+        )
+        found = [layer for layer in layers if layer is not None]
+        return found if self.merges is None else [*found, self.merges.gaps]
 
     def inherit(self, old: "Head", known: Tensor) -> None:
         """Take over an earlier head. ``known`` is each label's place there, or -1."""
         theirs = old.state_dict()
+        self.clear_linear_layer()
         for name, own in self.state_dict().items():
             if name not in theirs:
                 continue
@@ -79,10 +107,25 @@ class Head(nn.Module):
 
     def forward(self, features: Tensor) -> Outputs:
         """Return ``"logits"``, (n_texts, n_labels), with whatever the loss needs."""
+        features = self.scale(features)
+        outputs = self.score_labels(self.dropout(features))
+        if self.exceptions is not None:
+            outputs["logits"] = self.exceptions(features, outputs["logits"])
+        return outputs
+
+    def score_labels(self, features: Tensor) -> Outputs:
+        """Do as `score`, with every part of a merged label."""
+        outputs = self.score(features)
+        if self.merges is not None:
+            outputs["logits"] = self.merges(features, outputs["logits"])
+        return outputs
+
+    def scale(self, features: Tensor) -> Tensor:
+        """Return the features as the layers see them."""
         features = (features - self.center) / self.spread
         if self.scaling == "rows":
-            features = nn.functional.normalize(features) * math.sqrt(len(self.center))
-        return self.score(self.dropout(features))
+            return nn.functional.normalize(features) * math.sqrt(len(self.center))
+        return features
 
     def familiarity(self, features: Tensor, logits: Tensor) -> Tensor:
         """Return a score that is higher for features more like those of training.

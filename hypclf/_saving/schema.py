@@ -5,6 +5,8 @@ functions here still give and take the same fields.
 """
 
 from hypclf._inputs.texts import Columns
+from hypclf._label_model.covariance import Scatter
+from hypclf._label_model.statistics import Statistics
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._model.decision import DecisionRule
 from hypclf._model.model import Model
@@ -37,6 +39,7 @@ def to_fields(model: Model) -> Fields:
         thresholds=model.rule.thresholds,
         implied=model.rule.implied,
         support=model.support,
+        statistics=_statistics_fields(model.statistics),
         fingerprint=model.fingerprint,
         hierarchy=model.hierarchy,
         embedder=model.embedder,
@@ -63,6 +66,7 @@ def from_fields(fields: Fields) -> Model:
             labels, fields["temperature"], fields["thresholds"], fields["implied"]
         ),
         support=fields["support"],
+        statistics=_statistics(fields["statistics"]),
         fingerprint=fields["fingerprint"],
         hierarchy=fields["hierarchy"],
         embedder=fields["embedder"],
@@ -98,3 +102,26 @@ def _label_space(fields: Fields, hierarchy: LabelHierarchy | None) -> LabelSpace
         nodes = hierarchy if saved["takes_nodes"] else None
         partial = PartialLabels(nodes, saved["name_of_code"])
     return ClassSpace(fields["classes"], fields["names"], partial)
+
+
+def _statistics_fields(statistics: Statistics | None) -> Fields | None:
+    if statistics is None:
+        return None
+    scatter = statistics.scatter
+    return Fields(
+        counts=statistics.counts,
+        means=statistics.means,
+        axes=scatter.axes,
+        squares=scatter.squares,
+        total=float(scatter.total),
+        degrees_of_freedom=float(scatter.degrees_of_freedom),
+    )
+
+
+def _statistics(fields: Fields | None) -> Statistics | None:
+    if fields is None:
+        return None
+    scatter = Scatter(
+        fields["axes"], fields["squares"], fields["total"], fields["degrees_of_freedom"]
+    )
+    return Statistics(fields["counts"], fields["means"], scatter)

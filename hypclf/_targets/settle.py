@@ -1,9 +1,8 @@
-"""Settle a fit's labels: from y, from ``classes``, and from an earlier fit."""
+"""Settle the labels of a first fit, from y or from ``classes``."""
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from hypclf._inputs.tables import read_header, show, show_some
 from hypclf._labels.hierarchy import LabelHierarchy
@@ -25,12 +24,10 @@ def settle_labels(
     classes: Any = "seen",
     label_names: Any = None,
     hierarchy: LabelHierarchy | None = None,
-    earlier: LabelSpace | None = None,
 ) -> tuple[LabelSpace, Targets]:
     """Return the labels of a fit, and its y in terms of them.
 
-    ``classes`` and ``label_names`` are the classifier's parameters, and ``earlier`` is
-    the space of the model that a warm start goes on from.
+    ``classes`` and ``label_names`` are the classifier's parameters.
 
     Examples
     --------
@@ -38,33 +35,19 @@ def settle_labels(
     >>> space.classes, space.names, targets.codes
     (array([3, 7]), ('sad', 'glad'), array([1, 0, 1]))
     """
-    was_multilabel = earlier is not None and earlier.multilabel
-    if not (isinstance(classes, str) and classes == "seen"):
-        if was_multilabel:
-            raise _other_kind_error()
+    if are_given(classes):
         return _given_classes(y, n_rows, classes, label_names, hierarchy)
-
-    parsed = read_y(y, n_rows, multilabel=was_multilabel)
+    parsed = read_y(y, n_rows)
     if isinstance(parsed, Table):
-        if isinstance(earlier, MultiLabelSpace):
-            return _more_columns(parsed, label_names, hierarchy, earlier)
-        if earlier is None:
-            return _seen_columns(parsed, label_names)
-    else:
-        refuse_printed_flags(parsed)
-        if isinstance(earlier, ClassSpace):
-            return _more_classes(parsed, label_names, hierarchy, earlier)
-        if earlier is None:
-            (header, *_) = read_header(y) or [getattr(y, "name", None)]
-            return _seen_classes(parsed, label_names, header)
-    raise _other_kind_error()
+        return _seen_columns(parsed, label_names)
+    refuse_printed_flags(parsed)
+    header, *_ = read_header(y) or [getattr(y, "name", None)]
+    return _seen_classes(parsed, label_names, header)
 
 
-def _other_kind_error() -> ValueError:
-    return ValueError(
-        "A warm start cannot change between one class a row and several labels a "
-        "row. Pass y in the form of the first fit, or warm_start=False."
-    )
+def are_given(classes: Any) -> bool:
+    """Tell whether the ``classes`` parameter settles the classes, in place of y."""
+    return not (isinstance(classes, str) and classes == "seen")
 
 
 def _seen_classes(
@@ -160,68 +143,3 @@ def _codes_of(names: np.ndarray, name_of_code: dict[Any, str]) -> np.ndarray:
             "Give every class a code, or pass the names themselves as y."
         )
     return np.sort([code_of[name] for name in names])
-
-
-def _more_classes(
-    column: Column,
-    label_names: Any,
-    hierarchy: LabelHierarchy | None,
-    earlier: ClassSpace,
-) -> tuple[ClassSpace, Targets]:
-    """Add the classes of new rows to those of an earlier fit."""
-    seen = ClassSpace(column.values, name_classes(column.values, label_names))
-    kept = _kept_labels(seen, hierarchy, earlier)
-    classes = np.append(seen.classes, earlier.classes[kept])
-    if len(set(classes.tolist())) < max(2, len(classes)):
-        raise ValueError(
-            f"With the fitted classes that are kept, y has {show_some(classes)}. "
-            "There must be two or more, and no code may stand for two names."
-        )
-    order = classes.argsort()
-    all_names = [*seen.display_names, *(earlier.display_names[i] for i in kept)]
-    names = seen.names and tuple(all_names[index] for index in order)
-    space = ClassSpace(classes[order], names)
-    return space, space.encode_column(column)
-
-
-def _more_columns(
-    table: Table,
-    label_names: Any,
-    hierarchy: LabelHierarchy | None,
-    earlier: MultiLabelSpace,
-) -> tuple[MultiLabelSpace, Targets]:
-    """Add the labels of new rows to those of an earlier fit."""
-    positions = np.arange(table.shape[1])
-    names = name_columns(len(positions), table.names, label_names)
-    seen = MultiLabelSpace(positions, names, table.names)
-    kept = _kept_labels(seen, hierarchy, earlier)
-    if not len(kept):
-        return seen, seen.encode_table(table, positions)
-    if names is None or earlier.names is None:
-        raise ValueError(
-            f"y has {len(seen)} columns, and the fitted model has {len(earlier)} "
-            "labels. Pass a column for each, or name them."
-        )
-    staying = {*names, *(earlier.names[index] for index in kept)}
-    old_names = [name for name in earlier.names if name in staying]
-    all_names = tuple(dict.fromkeys([*old_names, *names]))
-    space = MultiLabelSpace(np.arange(len(all_names)), all_names, all_names)
-    return space, space.encode_table(table, pd.Index(all_names).get_indexer([*names]))
-
-
-def _kept_labels(
-    seen: LabelSpace, hierarchy: LabelHierarchy | None, earlier: LabelSpace
-) -> np.ndarray:
-    """Return the positions of the earlier labels that y lacks and the hierarchy has."""
-    if (seen.names is None) != (earlier.names is None) or (
-        (seen.classes.dtype == object) != (earlier.classes.dtype == object)
-    ):
-        raise ValueError(
-            f"The fitted labels are {show_some(earlier.display_names)}, and y has "
-            f"{show_some(seen.display_names)}. A warm start matches them by name, so "
-            "write y, and label_names, as in the first fit."
-        )
-    is_kept = earlier.positions_in(seen) < 0
-    if hierarchy is not None and earlier.names is not None:
-        is_kept &= [name in hierarchy for name in earlier.names]
-    return np.flatnonzero(is_kept)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
 from hypclf._inputs.label_names import are_codes, fold, readable
 from hypclf._inputs.tables import is_empty, join_some, show, show_some
+from hypclf._labels.node_names import as_name
 
 from .targets import Targets
 
@@ -40,15 +40,14 @@ class LabelSpace(ABC):
         """The names, or else each class as a string."""
         return self.names or tuple(map(str, self.classes.tolist()))
 
+    @property
+    def keys(self) -> list[str]:
+        """What a warm start matches labels by: as `display_names`, but 3.0 is "3"."""
+        return list(self.names or map(as_name, self.classes.tolist()))
+
     @abstractmethod
     def encode(self, y: Any, n_rows: int | None, name: str = "y") -> Targets:
         """Read the labels of some rows. ``name`` is what messages call y."""
-
-    def positions_in(self, other: "LabelSpace") -> np.ndarray:
-        """Return each label's position among the other's, by name, or -1."""
-        by_name = self.names is not None and other.names is not None
-        ours, theirs = (s.names if by_name else s.classes for s in (self, other))
-        return pd.Index(theirs).get_indexer(pd.Index(ours))
 
     def require_names(self, purpose: str) -> tuple[str, ...]:
         """Return the names, or say how to give them.

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logit
+from scipy.special import logit, softmax
 from sklearn.metrics import f1_score
 
 
@@ -48,6 +48,23 @@ class Targets(ABC):
     def score(self, predicted: Any, weights: np.ndarray | None = None) -> float:
         """Rate predicted targets against these, from 0 to 1."""
 
+    @abstractmethod
+    def wanted_proba(self, logits: np.ndarray) -> np.ndarray:
+        """Return the probabilities, nearest those of the logits, that y allows."""
+
+    @property
+    def shares(self) -> sparse.csr_array:
+        """(n_rows, n_labels + 1): each exact row, shared among its labels.
+
+        The last column is for the rows that have none.
+        """
+        members = self.memberships.astype(np.float32)
+        has_none = self.is_exact & (members.sum(axis=1) == 0)
+        shares = sparse.hstack([members, has_none[:, None]], "csr", np.float32)
+        return sparse.csr_array(
+            shares.multiply(1 / shares.sum(axis=1).clip(min=1)[:, None])
+        )
+
     @property
     def is_exact(self) -> np.ndarray:
         """Which rows have labels that are known in full."""
@@ -66,10 +83,6 @@ class Targets(ABC):
     @abstractmethod
     def truth_for(self, logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """Return the y, as users write it, against which to judge these logits."""
-
-    def _shares(self, weights: np.ndarray) -> np.ndarray:
-        # Half a row is added, so that a label with none keeps a finite logit.
-        return (weights @ self.memberships + 0.5) / (weights @ self.is_exact + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +126,14 @@ class ClassTargets(Targets):
         return classes[self.codes]
 
     def prior_logits(self, weights: np.ndarray) -> np.ndarray:
-        return np.log(self._shares(weights))
+        # A class with no rows is as rare as the rarest that has some.
+        totals = weights @ self.memberships
+        if not totals.any():
+            return np.zeros(self.n_labels)
+        return np.log(totals.clip(min=totals[totals > 0].min()) / totals.sum())
+
+    def wanted_proba(self, logits: np.ndarray) -> np.ndarray:
+        return self.memberships.toarray().astype(np.float32)
 
     def score(
         self, predicted: "ClassTargets", weights: np.ndarray | None = None
@@ -178,6 +198,9 @@ class ClassSetTargets(ClassTargets):
     def exact_only(self) -> Self:
         return replace(self, codes=self.y)
 
+    def wanted_proba(self, logits: np.ndarray) -> np.ndarray:
+        return softmax(np.where(self.loss_input(), logits, -np.inf), axis=1)
+
     def probability(self, proba: np.ndarray) -> np.ndarray:
         return (proba * self.loss_input()).sum(axis=1) * self.is_possible
 
@@ -241,7 +264,11 @@ class MultiLabelTargets(Targets):
         return self.y
 
     def prior_logits(self, weights: np.ndarray) -> np.ndarray:
-        return logit(self._shares(weights))
+        # Half a row is added, so that a label with none keeps a finite logit.
+        return logit((weights @ self.flags + 0.5) / (weights.sum() + 1))
+
+    def wanted_proba(self, logits: np.ndarray) -> np.ndarray:
+        return self.loss_input()
 
     def score(self, predicted: Self, weights: np.ndarray | None = None) -> float:
         true, given = (targets.flags.astype(np.int64) for targets in (self, predicted))

@@ -17,8 +17,8 @@ def adversarial_passes(
 ) -> tuple[Tensor, ...]:
     """Run a pass, and run it again with each token moved to raise the loss.
 
-    ``run_pass`` goes forward and backward, and returns its loss and logits. The result
-    is the sum of the two losses, and the logits of the unmoved tokens.
+    ``run_pass`` goes forward and backward, and returns its loss and outputs. The
+    result is the sum of the two losses, and the outputs for the unmoved tokens.
     """
     layer = _embedding_layer(encoder.model)
     blocks: list[tuple[Tensor, Tensor]] = []  # An encoder that pads runs several.
@@ -31,7 +31,7 @@ def adversarial_passes(
         return embeddings + zero
 
     with layer.register_forward_hook(watch):
-        loss, logits = run_pass()
+        loss, *outputs = run_pass()
     if not blocks:
         raise ValueError(
             f"adversarial_epsilon={epsilon} moves the tokens' embeddings, but those of "
@@ -39,8 +39,8 @@ def adversarial_passes(
         )
     moves = (epsilon * length * _direction(zero.grad) for zero, length in blocks)
     with layer.register_forward_hook(lambda layer, inputs, x: x + next(moves)):
-        moved_loss, _ = run_pass()
-    return loss + moved_loss, logits
+        moved_loss, *_ = run_pass()
+    return loss + moved_loss, *outputs
 
 
 def _embedding_layer(model: Any) -> nn.Module:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from scipy import sparse
 from skorch.dataset import Dataset
 from torch import Tensor
 
@@ -46,6 +47,19 @@ class Examples(Dataset):
             inputs = self.inputs[rows]
         return type(self)(inputs, self.targets[rows], self.weights[rows])
 
+    def followed_by(self, other: Self) -> Self:
+        """Return these rows, and then the other's."""
+        return type(self)(
+            join(self.inputs, other.inputs),
+            self.targets.followed_by(other.targets),
+            np.append(self.weights, other.weights),
+        )
+
+    @property
+    def shares(self) -> sparse.csr_array:
+        """The targets' shares, of the rows that have a weight."""
+        return sparse.csr_array(self.targets.shares.multiply(self.weights[:, None] > 0))
+
     def normalised(self) -> Self:
         """Return the rows with weights whose mean is 1."""
         if not self.weights.any():
@@ -81,6 +95,17 @@ class Examples(Dataset):
                 inputs = dense(part.inputs)
             weights = torch.from_numpy(part.weights / len(self))
             yield to_device(MicroBatch(inputs, part.loss_targets(), weights), device)
+
+
+def join(first: Inputs, second: Inputs) -> Inputs:
+    """Return the rows of both."""
+    if isinstance(first, TokenTable):
+        return first.followed_by(second)
+    if isinstance(first, list):
+        return first + second
+    if sparse.issparse(first) or sparse.issparse(second):
+        return sparse.vstack([first, second], format="csr")
+    return np.concatenate([first, second])
 
 
 class Batch(NamedTuple):

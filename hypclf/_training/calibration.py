@@ -1,6 +1,7 @@
 """Fitting the decision rule to validation rows: a temperature, or thresholds."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ from scipy.special import expit
 from sklearn.metrics import get_scorer
 
 from hypclf._model.decision import DecisionRule
+from hypclf._model.model import Model
 from hypclf._parameters import TextParameters
 from hypclf._targets.space import LabelSpace
 
 from .batches import Examples
 from .data import Data
+from .frame import head_logits
+from .plan import Plan
 
 _TEMPERATURE_RANGE = (0.25, 8.0)
 # The cutoffs that are tried, in log-odds about each label's centre.
@@ -26,6 +30,62 @@ _CUTOFFS = np.arange(-60, 61) * _STEP
 _SMOOTHING, _POOLED_SMOOTHING = 0.6, 0.2
 # A label with this many positive rows trusts its own F1 as much as all labels' mean.
 _HALF_TRUST = 10
+# Fitting a temperature to fewer rows adds more noise than it removes.
+_ENOUGH_ROWS_TO_CALIBRATE = 50
+_CLASSES_FOR_LEAD = 256
+# Guesses are the easy rows, and a model that learns from them never meets a hard one.
+_OVERCONFIDENCE_OF_GUESSES = 1.4
+
+
+def tuned_rule(
+    rule: DecisionRule,
+    logits: Callable[[], Iterable[np.ndarray]],
+    examples: Examples,
+    threshold: Any,
+) -> DecisionRule:
+    """Fit the thresholds, if ``threshold`` leaves them open, or else the temperature."""
+    if rule.thresholds is not None and isinstance(threshold, str):
+        best = tune_thresholds(logits(), examples, micro=threshold == "micro")
+        # A label that no training row has keeps its threshold of 1.
+        return replace(rule, thresholds=np.where(rule.thresholds < 1, best, 1.0))
+    if not rule.labels.multilabel and can_calibrate(examples):
+        return replace(rule, temperature=fit_temperature(logits, examples))
+    return rule
+
+
+def can_calibrate(examples: Examples | None) -> bool:
+    """Tell whether there are enough validation rows to fit a temperature to."""
+    if examples is None:
+        return False
+    return np.count_nonzero(examples.weights) >= _ENOUGH_ROWS_TO_CALIBRATE
+
+
+def mean_lead(model: Model) -> float | None:
+    """Return how far a training row's own logit is above its others, on average."""
+    if model.statistics is None or model.labels.multilabel:
+        return None
+    seen = np.flatnonzero(model.statistics.counts)
+    seen = seen[:: 1 + len(seen) // _CLASSES_FOR_LEAD]
+    logits = head_logits(model.network.head, model.statistics.means[seen])
+    return float(np.mean(logits[np.arange(len(seen)), seen] - logits.mean(axis=1)))
+
+
+def allow_for_memorising(
+    model: Model, first_lead: float, plan: Plan, train: Examples
+) -> Model:
+    """Set the temperature of a model that began calibrated, with no rows to test it on.
+
+    Training lengthens its own rows' leads. With few rows a class, new rows bear out only
+    half of that on a log scale. With many they bear out all of it.
+    """
+    last_lead = mean_lead(model)
+    if last_lead is None or min(first_lead, last_lead) <= 0:
+        return model
+    share_with_few = plan.margin_strength(np.arange(plan.n_steps)).mean()
+    temperature = max(last_lead / first_lead, 1) ** (share_with_few / 2)
+    if train.is_mostly_guessed:
+        temperature *= _OVERCONFIDENCE_OF_GUESSES
+    return replace(model, rule=model.rule.with_temperature(temperature))
 
 
 def fit_temperature(
@@ -50,7 +110,7 @@ def first_rule(params: TextParameters, data: Data) -> DecisionRule:
     thresholds = _read_thresholds(params.threshold, data.labels)
     if thresholds is not None:
         # A label that no training row has had is never predicted.
-        counts = data.train.targets.memberships.sum(axis=0) + data.earlier_support
+        counts = data.train.targets.memberships.sum(axis=0) + data.carried_support
         thresholds[counts == 0] = 1.0
     if data.earlier is None:
         return DecisionRule(data.labels, thresholds=thresholds)

@@ -1,10 +1,11 @@
 """The arguments of ``fit``: checked, split, and made ready for the network."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
+from scipy import sparse
 
 from hypclf._inputs.tables import show_some
 from hypclf._inputs.texts import Columns, read_features, read_texts
@@ -18,9 +19,9 @@ from hypclf._model.prediction import (
     warn_of_losses,
 )
 from hypclf._nn.encoder import Encoder
-from hypclf._nn.tokens import TokenTable
 from hypclf._parameters import TextParameters
 from hypclf._sklearn import num_samples
+from hypclf._targets.renew import Edition, renew_labels
 from hypclf._targets.settle import settle_labels
 from hypclf._targets.space import LabelSpace
 from hypclf._targets.split import find_units, hold_out, read_groups
@@ -28,13 +29,15 @@ from hypclf._targets.targets import ClassSetTargets, Targets
 from hypclf._targets.weights import training_weights
 from hypclf._warnings import warn
 
-from .batches import Examples
+from .batches import Examples, join
 from .callbacks import progress_bar
+from .editions import carried_support, main_sources
 
 # Above this, early_stopping="auto" holds rows out, as scikit-learn's boosting does.
-_MANY_ROWS = 10_000
-# A warm start trains only where this share of the known classes has new rows.
-_COVERAGE_TO_TRAIN = 0.9
+_MANY_ROWS, _FEW_DISTINCT_ROWS = 10_000, 10
+# A warm start fine-tunes the encoder only where the new rows are this share of all that
+# the model has had, and this share of the labels has some.
+_SHARE_TO_FINE_TUNE, _COVERAGE_TO_FINE_TUNE = 0.45, 0.9
 # The rows of each class that a model is taken to have had, if it has no record of them.
 _USUAL_SUPPORT = 10
 
@@ -52,27 +55,40 @@ class Data:
     positive_weights: np.ndarray  # of each label's positive cases
     groups: np.ndarray | None  # of the training rows
     earlier: Model | None  # the model of a warm start
-
-    @property
-    def known(self) -> np.ndarray:
-        """Each label's position in the earlier model, or -1."""
-        if self.earlier is None:
-            return np.full(len(self.labels.classes), -1)
-        return self.labels.positions_in(self.earlier.labels)
+    # (n_earlier_labels, n_labels): true for what each of that model's labels became.
+    lineage: sparse.csr_array
 
     @property
     def earlier_support(self) -> np.ndarray:
-        """The number of rows that each label had in earlier fits."""
-        known, support = self.known, getattr(self.earlier, "support", None)
-        return np.where(
-            known < 0, 0, _USUAL_SUPPORT if support is None else support[known]
-        )
+        """The number of rows that each of the earlier model's labels has had."""
+        return _support(self.earlier)
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """For each label, the earlier one that it mostly comes from, or -1."""
+        if self.earlier is None:
+            return np.full(len(self.labels), -1)
+        return main_sources(self.lineage, self.earlier_support)
 
     @property
-    def can_train(self) -> bool:
-        """Whether training on these rows would keep the earlier model's classes."""
-        has_rows = self.train.targets.memberships.sum(axis=0)[self.known >= 0] > 0
-        return not len(has_rows) or has_rows.mean() >= _COVERAGE_TO_TRAIN
+    def carried_support(self) -> np.ndarray:
+        """The number of rows that each label has had in earlier fits."""
+        if self.earlier is None:
+            return np.zeros(len(self.labels), np.int64)
+        return carried_support(self.lineage, self.earlier_support)
+
+    def may_fine_tune(self, params: TextParameters) -> bool:
+        """Tell whether these rows are enough to train on, with no earlier ones."""
+        if self.earlier is None:
+            return True
+        if params._precomputed or params.n_trainable_layers == 0:
+            return False
+        counts, earlier = (
+            self.train.targets.memberships.sum(axis=0),
+            self.carried_support,
+        )
+        is_large = counts.sum() >= _SHARE_TO_FINE_TUNE * (counts + earlier).sum()
+        return is_large and np.mean(counts > 0) >= _COVERAGE_TO_FINE_TUNE
 
     def split(self, params: TextParameters, rng: np.random.RandomState) -> Self:
         """Hold rows out, if early stopping or thresholds need some and have none."""
@@ -81,13 +97,18 @@ class Data:
         assert params.validation_fraction is not None
         units = find_units(self.train.inputs, self.groups)
         rows = hold_out(self.train.targets, units, params.validation_fraction, rng)
-        if not len(rows.held):
+        # Where X takes only a few values, training needs each, and a few say nothing.
+        n_distinct = len(np.unique(units[rows.held]))
+        is_repeats = (
+            self.groups is None and n_distinct < _FEW_DISTINCT_ROWS < len(rows.held) / 2
+        )
+        if is_repeats or not len(rows.held):
             return self
         train, validation = self.train[rows.train], self.train[rows.held]
         return replace(self, train=train, validation=validation, groups=None)
 
     def _wants_validation(self, params: TextParameters) -> bool:
-        if params.validation_fraction is None or not self.can_train:
+        if params.validation_fraction is None or not self.may_fine_tune(params):
             return False
         if self.labels.multilabel and isinstance(params.threshold, str):
             return True
@@ -135,6 +156,7 @@ def read_data(
     y_val: Any,
     X_unlabeled: Any,
     groups: Any,
+    crosswalk: Any,
 ) -> Data:
     """Check the arguments of ``fit``, before anything slow is done."""
     if (X_val is None) != (y_val is None):
@@ -144,18 +166,28 @@ def read_data(
             "X_unlabeled needs to know the classes. Pass classes='leaves' with a "
             "hierarchy, or classes=sorted(set(y))."
         )
+    if crosswalk is not None and earlier is None:
+        raise ValueError(
+            "crosswalk says what became of a fitted model's labels, so it needs "
+            "warm_start=True and a model that is fitted."
+        )
     (inputs, unlabelled, val_inputs), columns = _read_inputs(
         params, earlier, X=X, X_unlabeled=X_unlabeled, X_val=X_val
     )
     n_rows, n_unlabelled, n_val = map(num_samples, (inputs, unlabelled, val_inputs))
-    labels, targets = settle_labels(
-        y,
-        n_rows,
-        classes=params.classes,
-        label_names=params.label_names,
-        hierarchy=hierarchy,
-        earlier=earlier and earlier.labels,
-    )
+    settings = {
+        "classes": params.classes,
+        "label_names": params.label_names,
+        "hierarchy": hierarchy,
+    }
+    if earlier is None:
+        labels, targets = settle_labels(y, n_rows, **settings)
+        lineage = sparse.csr_array((0, len(labels)), dtype=bool)
+    else:
+        edition = Edition(earlier.labels, earlier.hierarchy, _support(earlier) > 0)
+        labels, targets, lineage = renew_labels(
+            y, n_rows, edition, crosswalk=crosswalk, **settings
+        )
     row_groups = read_groups(groups, n_rows)
     if n_unlabelled:
         inputs = join(inputs, unlabelled)
@@ -185,9 +217,18 @@ def read_data(
         positive_weights=positive_weights,
         groups=row_groups,
         earlier=earlier,
+        lineage=lineage,
     )
     _check_every_class_can_be_learned(params, data)
     return data
+
+
+def _support(model: Model | None) -> np.ndarray:
+    if model is None:
+        return np.zeros(0, np.int64)
+    if model.support is None:
+        return np.full(len(model.labels), _USUAL_SUPPORT)
+    return model.support
 
 
 def _read_y_val(labels: LabelSpace, y_val: Any, n_rows: int) -> Targets:
@@ -215,9 +256,8 @@ def _read_inputs(
     parts: list[Inputs] = []
     columns = earlier.columns if earlier else None
     for name, X in arguments.items():
-        is_empty = (
-            params._classes_are_given and hasattr(X, "__len__") and not num_samples(X)
-        )
+        may_be_empty = params._classes_are_given or earlier is not None
+        is_empty = may_be_empty and hasattr(X, "__len__") and not num_samples(X)
         if is_empty or (X is None and name != "X"):
             parts.append([])
             continue
@@ -253,14 +293,3 @@ def _check_every_class_can_be_learned(params: TextParameters, data: Data) -> Non
             "These classes have neither rows nor a readable name: "
             f"{data.labels.show_labels(np.flatnonzero(is_blind))}. {remedy}"
         )
-
-
-def join(first: Inputs, second: Inputs) -> Inputs:
-    """Return the rows of both."""
-    if isinstance(first, TokenTable):
-        return first.followed_by(second)
-    if isinstance(first, list):
-        return first + second
-    if scipy.sparse.issparse(first) or scipy.sparse.issparse(second):
-        return scipy.sparse.vstack([first, second], format="csr")
-    return np.concatenate([first, second])

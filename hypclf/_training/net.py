@@ -187,8 +187,12 @@ class Net(ClassifierMixin, NeuralNet):
         )
         results = [graphs.replay(run, part) if graphs else run(part) for part in parts]
         self.scaler_.unscale_(self.optimizer_)
-        losses, logits = zip(*results, strict=True)
-        return {"loss": torch.stack(losses).sum(), "y_pred": torch.cat(logits)}
+        losses, logits, vectors = zip(*results, strict=True)
+        return {
+            "loss": torch.stack(losses).sum(),
+            "y_pred": torch.cat(logits),
+            "vectors": torch.cat(vectors),
+        }
 
     def _forward_backward(self, part: MicroBatch) -> tuple[Tensor, ...]:
         epsilon = float(self.plan.params.adversarial_epsilon)
@@ -201,7 +205,7 @@ class Net(ClassifierMixin, NeuralNet):
         outputs = self.module_(part.inputs, self.plan.dtype)
         loss = self.criterion_(outputs, part.targets) @ part.weights
         self.scaler_.scale(loss).backward()
-        return loss.detach(), outputs["logits"].detach()
+        return loss.detach(), outputs["logits"].detach(), outputs["vectors"].detach()
 
     def _zero_grad_optimizer(self) -> None:
         # A CUDA graph writes its gradients to the addresses that it recorded.

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from hypclf._model.model import Model
 from hypclf._nn.devices import resolve_precision
 from hypclf._nn.encoder import Encoder
 from hypclf._nn.layers import ActiveRows
@@ -28,6 +29,9 @@ _SMALL_RATE, _MAX_RATE_BOOST, _MAX_BOOSTED_STEPS_TIMES_RATE = 1e-4, 3.0, 0.02
 # temperature undoes. So they fade out between these numbers of rows seen of each class,
 # and a longer training ends as plain cross-entropy does.
 _MARGINS_FADE = (50, 150)
+# Where the classes' means stand out less from their noise than this, the label model's
+# head is nearly the best that the rows allow, and large steps would only fit the noise.
+_CLEAR_SIGNAL = 10
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class Plan:
 
 def make_plan(
     params: TextParameters,
-    network: Network,
+    model: Model,
     train: Examples,
     loss: nn.Module,
     device: torch.device,
@@ -97,6 +101,7 @@ def make_plan(
     is_warm: bool,
 ) -> Plan:
     """Settle how to train the network on these rows."""
+    network = model.network
     trained = None if params.n_trainable_layers == 0 else network.encoder
     steps_per_epoch = math.ceil(len(train) / params.batch_size)
     n_epochs = int(
@@ -106,6 +111,9 @@ def make_plan(
     )
     # 1e-3 for 400 features, and less for more, as their updates add up.
     head_rate = 0.02 / math.sqrt(len(network.head.center))
+    rows_per_class = len(train) / network.head.settings["n_labels"]
+    if model.statistics is not None and not model.labels.multilabel:
+        head_rate *= np.clip(model.statistics.signal_to_noise() / _CLEAR_SIGNAL, 0.1, 1)
     if trained is None:
         rate = head_rate = _chosen(params.learning_rate, head_rate)
     else:
@@ -118,7 +126,7 @@ def make_plan(
         params=params,
         n_epochs=n_epochs,
         steps_per_epoch=steps_per_epoch,
-        rows_per_class=len(train) / network.head.settings["n_labels"],
+        rows_per_class=rows_per_class,
         encoder_rate=rate,
         head_rate=head_rate,
         max_gradient_norm=_clip_at(params, train, loss) if trained else None,

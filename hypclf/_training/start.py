@@ -1,135 +1,254 @@
-"""The model before its first step, and the rows that it is to train on."""
+"""A new model before its first step, and the rows that it is to train on."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import row_norms
 from torch import nn
 
+from hypclf._label_model import unlabelled
+from hypclf._label_model.belief import Belief
+from hypclf._label_model.discriminant import cross_validate
+from hypclf._label_model.posterior import fit_parameters
+from hypclf._label_model.statistics import Statistics
+from hypclf._label_model.vectors import Matrix, Vectors
 from hypclf._model.decision import DecisionRule
 from hypclf._model.model import Model
-from hypclf._model.prediction import Runtime
-from hypclf._nn.devices import resolve_precision
-from hypclf._nn.encoder import Encoder
+from hypclf._model.prediction import encode_tokens
 from hypclf._nn.heads import Head
 from hypclf._nn.network import Network
 from hypclf._nn.tokens import TokenTable
 from hypclf._parameters import TextParameters
-from hypclf._targets.targets import ClassTargets
+from hypclf._targets.targets import ClassSetTargets, Targets
+from hypclf._warnings import warn
 
 from .batches import Examples
-from .data import Data, join
-from .prototypes import ROWS_PER_LABEL, Prototypes
-from .warm_start import WarmPrototypes
+from .callbacks import progress_bar
+from .frame import Frame, add_to_layer
+from .names import Names
+from .self_training import choose_guesses
 
-# A class with no rows trains on its name, repeated at most this often.
-_MAX_NAME_ROWS = 8
+# Before fine-tuning, the start encodes up to 32 rows of each label. A short training
+# gets as few as 10, to make a tenth of the rows that its steps will see.
+_ROWS_PER_LABEL, _SHARE_OF_TRAINING = (10, 32), 0.1
+# A row of zeros is a usual value of the features if this share of the rows are.
 _USUAL_SHARE_OF_ZEROS = 0.05
-# The start encodes this share of the rows that the steps will see, as a row costs a
-# third as much there. It takes no fewer than so many in all, and so many of each label.
-_SHARE_FOR_START, _FEWEST_ROWS, _FEWEST_ROWS_PER_LABEL = 0.1, 256, 10
+
+
+class Guide(NamedTuple):
+    """What a method may ask about the labels. Nothing is encoded until it does."""
+
+    means: Callable[[], np.ndarray]  # (n_labels, width): where each label's texts lie
+    names: Callable[[], np.ndarray | None]  # the encoder's vector of each one's phrase
+    targets: Targets
+    weights: np.ndarray
+    rng: np.random.RandomState
+
+    def coordinates(self) -> np.ndarray:
+        """Return the means' directions in no more dimensions than labels, to cluster."""
+        directions = normalize(self.means())
+        if directions.shape[1] <= len(directions):
+            return directions
+        variances, axes = np.linalg.eigh(np.float64(directions @ directions.T))
+        return axes * np.sqrt(variances.clip(min=0))
+
+
+# From a guide and a head's settings to a head, its loss, and the fields of `Model` that
+# say how the labels are related.
+BuildMethod = Callable[..., tuple[Head, nn.Module, dict[str, Any]]]
+
+
+class _Start(NamedTuple):
+    frame: Frame
+    belief: Belief
+    sharpness: float
+    train: Examples
 
 
 def start_model(
     params: TextParameters,
-    data: Data,
     train: Examples,
-    encoder: Encoder | None,
+    names: Names,
     rule: DecisionRule,
-    runtime: Runtime,
     rng: np.random.RandomState,
-    build_method: Callable[..., tuple[Head, nn.Module, dict[str, Any]]],
+    build_method: BuildMethod,
 ) -> tuple[Model, nn.Module, Examples]:
     """Return the untrained model, its loss, and the rows to train on, if any."""
-    if isinstance(train.inputs, TokenTable):
-        # The start needs no more precision than the steps have.
-        dtype = resolve_precision(params.precision, runtime.device)
-        runtime = replace(runtime, dtype=dtype)
-    common = train, data.phrases, encoder, runtime, rng, params.verbose
-    prototypes = Prototypes(*common, _rows_per_label(params, data, train))
-    support = data.earlier_support
-    if data.earlier is not None:
-        prototypes = WarmPrototypes(
-            *common,
-            earlier=data.earlier,
-            known=data.known,
-            support=support.clip(min=data.known >= 0),
-        )
-    started = params.head_init == "prototypes" or data.earlier is not None
-    head, loss, relations = build_method(
-        prototypes,
-        n_features=encoder.width if encoder else data.columns.count,
-        n_labels=len(data.labels.classes),
-        dropout=float(params.dropout),
-        scaling=prototypes.scaling if started else "none",
-        rejects_zeros=encoder is None and _zeros_are_odd(train.inputs, data.earlier),
+    data, encoder = names.data, names.encoder
+    from_model = params.head_init == "prototypes"
+    scaling = "overall" if encoder is None else "rows"
+    start = cache(lambda: _start(params, train, names, scaling, rng))
+    guide = Guide(
+        lambda: start().belief.means,
+        names.vectors,
+        train.targets,
+        train.weights,
+        rng,
     )
-    if head.linear is None and not data.can_train:
-        raise ValueError(
-            "With skip_connection=False, a warm start needs rows of nearly every known "
-            "label. Add some, or fit afresh."
-        )
-    counts = train.targets.memberships.sum(axis=0)
-    train = prototypes.training_rows() if data.can_train else train[:0]
-    if len(train) and (params._classes_are_given or data.earlier is not None):
-        train = _for_all_classes(train, prototypes, support, data.is_unreadable)
+    head, loss, relations = build_method(
+        guide,
+        n_features=encoder.width if encoder else data.columns.count,
+        n_labels=len(data.labels),
+        dropout=float(params.dropout),
+        scaling=scaling if from_model else "none",
+        rejects_zeros=encoder is None and _zeros_are_odd(train.inputs),
+    )
+    rule = replace(rule, implied=relations.pop("implied", None))
+    support = train.targets.memberships.sum(axis=0).astype(np.int64)
+    network = Network(encoder, head).eval()
+    model = Model(data.columns, network, rule, support=support, **relations)
 
-    if started:
+    rows = train if train.targets.is_exact.all() else start().train
+    if not from_model:
+        if encoder and encoder.normalize:  # The rates suit features of about 1.
+            head.spread.fill_(encoder.width**-0.5)
+        return model, loss, rows
+
+    frame, belief, sharpness, _ = start()
+    frame.give_to(head)
+    if head.linear is not None:
         # A weight on a label's positive cases multiplies its odds.
         boosts = np.log(data.positive_weights.clip(min=1e-6))
-        prototypes.start(head, train.targets.prior_logits(train.weights) + boosts)
-    elif encoder and encoder.normalize:  # The rates suit features of about 1.
-        head.spread.fill_(encoder.width**-0.5)
-    rule = replace(rule, implied=relations.pop("implied", None))
-    model = Model(data.columns, Network(encoder, head).eval(), rule, **relations)
-    if data.earlier is not None:
-        model = replace(
-            model, history=data.earlier.history, best_epoch=data.earlier.best_epoch
-        )
-    return replace(model, support=support + counts.astype(np.int64)), loss, train
+        log_priors = rows.targets.prior_logits(rows.weights) + boosts
+        found = belief.discriminant
+        head.clear_linear_layer()
+        biases = sharpness * found.biases + log_priors
+        add_to_layer(head.linear, slice(None), sharpness * found.weights, biases)
+    return replace(model, statistics=belief.statistics), loss, rows
 
 
-def _zeros_are_odd(features: Any, earlier: Model | None) -> bool:
-    """Tell whether a row of zeros is an accident, and no usual value of X."""
-    if earlier is not None:
-        return earlier.network.head.rejects_zeros
-    return bool(np.mean(row_norms(features) == 0) < _USUAL_SHARE_OF_ZEROS)
+def _start(
+    params: TextParameters,
+    train: Examples,
+    names: Names,
+    scaling: str,
+    rng: np.random.RandomState,
+) -> _Start:
+    """Fit the label model to the untrained encoder's vectors."""
+    exact = _exact_sample(params, train, rng)
+    matrix = encode(train[exact], names, params.verbose)
+    shares = train.targets[exact].shares
+    name_vectors = names.readable_vectors()
+    frame = Frame.around(_centre(matrix, shares, name_vectors), matrix, scaling)
+    vectors = frame.apply(matrix)
 
-
-def _rows_per_label(params: TextParameters, data: Data, train: Examples) -> int:
-    """Keep the start of a short fit from taking much of its time."""
-    if isinstance(params.max_epochs, str) or not isinstance(train.inputs, TokenTable):
-        return ROWS_PER_LABEL
-    n_rows = max(_SHARE_FOR_START * params.max_epochs * len(train), _FEWEST_ROWS)
-    n_each = round(n_rows / len(data.labels.classes))
-    return min(max(n_each, _FEWEST_ROWS_PER_LABEL), ROWS_PER_LABEL)
-
-
-def _for_all_classes(
-    train: Examples, prototypes: Prototypes, support: np.ndarray, unreadable: np.ndarray
-) -> Examples:
-    """Keep training from teaching that a class with few or no rows here is as rare."""
-    if not isinstance(train.targets, ClassTargets):
-        return train
-    members = train.targets.memberships
-    counts = members.sum(axis=0)
-    # A known class's new rows stand for its earlier ones as well.
-    weights = train.weights * (1 + members @ (support / counts.clip(min=1)))
-    train = replace(train, weights=(weights / weights.mean()).astype(np.float32))
-
-    phrases, encoder = prototypes.phrases, prototypes.encoder
-    if phrases is None or encoder is None:
-        return train
-    n_repeats = min(math.ceil(counts.mean()) or 1, _MAX_NAME_ROWS)
-    codes = np.flatnonzero((counts == 0) & ~unreadable).repeat(n_repeats)
-    is_tokens = isinstance(train.inputs, TokenTable)
-    names: Any = encoder.tokenizer(phrases) if is_tokens else prototypes.phrase_vectors
-    return replace(
-        train,
-        inputs=join(train.inputs, names[codes]),
-        targets=train.targets.followed_by(ClassTargets(codes, len(counts))),
-        weights=np.pad(train.weights, (0, len(codes)), constant_values=1),
+    statistics = Statistics.of(vectors, shares)
+    prior = names.prior(vectors.width, name_vectors)
+    parameters = fit_parameters(statistics[:-1], prior)
+    log_priors = train.targets[exact].prior_logits(np.ones(len(exact)))
+    parameters, sharpness = cross_validate(
+        vectors, shares[:, :-1], prior, parameters, log_priors
     )
+    belief = Belief(statistics, prior, parameters)
+    if train.targets.is_exact.all():
+        return _Start(frame, belief, sharpness, train)
+
+    inexact = train[np.flatnonzero(~train.targets.is_exact & (train.weights > 0))]
+    others = frame.apply(encode(inexact, names, params.verbose))
+    kept = typical_rows(others, vectors, shares, belief)
+    inexact, others = inexact[kept], others[kept]
+    rows = train[np.flatnonzero(train.targets.is_exact)]
+    if len(inexact):
+        belief, log_sizes = with_clusters(belief, others, inexact.targets)
+        rows = _with_guesses(rows, inexact, others, belief, log_sizes, rng)
+    return _Start(frame, belief, sharpness, rows)
+
+
+def encode(rows: Examples, names: Names, verbose: int) -> Matrix:
+    """Return the rows' vectors. Those of a frozen encoder are there already."""
+    if names.encoder is None or not isinstance(rows.inputs, TokenTable):
+        return rows.inputs
+    with progress_bar(verbose, desc="encoding", total=1) as bar:
+        return encode_tokens(names.encoder, rows.inputs, names.runtime, bar.update)
+
+
+def typical_rows(
+    others: Vectors, labelled: Vectors, shares: Matrix, belief: Belief
+) -> np.ndarray:
+    """Return the positions of the unlabelled rows that are like the labelled ones."""
+    if not len(others):
+        return np.arange(0)
+    means = belief.means
+    is_typical = unlabelled.are_typical(
+        others, labelled, shares[:, :-1], means, belief.parameters
+    )
+    if not is_typical.any():
+        warn(
+            "The rows without a class are unlike the labelled ones, so they were left "
+            "out. In a Pipeline, X_unlabeled skips the earlier steps unless you pass "
+            "transform_input=['X_unlabeled']."
+        )
+    return np.flatnonzero(is_typical)
+
+
+def with_clusters(
+    belief: Belief, vectors: Vectors, targets: Targets
+) -> tuple[Belief, np.ndarray]:
+    """Add rows with no exact label, and give the log of each class's estimated size."""
+    assert isinstance(targets, ClassSetTargets)
+    classes, log_sizes = unlabelled.add_unlabelled(
+        belief.statistics[:-1], belief.prior, belief.parameters, vectors, targets
+    )
+    statistics = classes.followed_by(belief.statistics[-1:])
+    return belief.with_statistics(statistics), log_sizes
+
+
+def _with_guesses(
+    exact: Examples,
+    inexact: Examples,
+    vectors: Vectors,
+    belief: Belief,
+    log_sizes: np.ndarray,
+    rng: np.random.RandomState,
+) -> Examples:
+    """Add to the rows with exact labels those of the others that can teach."""
+    assert isinstance(inexact.targets, ClassSetTargets)
+    guesses = unlabelled.guess(belief.discriminant, log_sizes, vectors, inexact.targets)
+    n_exact = exact.targets.memberships.sum(axis=0)
+    chosen, targets = choose_guesses(inexact.targets, guesses, n_exact, rng)
+    guessed = replace(inexact[chosen], targets=targets)
+    if len(guessed) <= len(exact):
+        return exact.followed_by(guessed)
+    # Such a fit has half the epochs, so the labelled rows go in twice.
+    rows = exact.followed_by(exact).followed_by(guessed)
+    return replace(rows, is_mostly_guessed=True)
+
+
+def _exact_sample(
+    params: TextParameters, train: Examples, rng: np.random.RandomState
+) -> np.ndarray:
+    """Return the rows that place the labels: all, unless they are yet to be encoded."""
+    rows = np.flatnonzero(train.targets.is_exact & (train.weights > 0))
+    if not isinstance(train.inputs, TokenTable):
+        return rows
+    fewest, n_each = _ROWS_PER_LABEL
+    members = train.targets[rows := rng.permutation(rows)].shares.tocsc()
+    if not isinstance(params.max_epochs, str):
+        n_rows = _SHARE_OF_TRAINING * params.max_epochs * len(train)
+        n_each = np.clip(round(n_rows / members.shape[1]), fewest, n_each)
+    by_label = np.split(members.indices, members.indptr[1:-1])
+    return np.sort(rows[np.unique(np.concatenate([own[:n_each] for own in by_label]))])
+
+
+def _centre(matrix: Matrix, shares: Matrix, names: np.ndarray | None) -> np.ndarray:
+    """Return the mean of the labels' means, so that a common one does not lie at it."""
+    counts = shares.sum(axis=0)
+    weights = shares @ np.divide(1, counts, out=np.zeros(len(counts)), where=counts > 0)
+    total = Vectors.of(matrix).sums(weights[:, None])[0]
+    n_means = np.count_nonzero(counts)
+    if names is not None:
+        stand_ins = names[(counts[:-1] == 0) & names.any(axis=1)]
+        # Texts share with names only the direction that all of an encoder's vectors
+        # have. The more alike the names are, the more of their mean that is.
+        likeness = np.linalg.norm(names.sum(axis=0)) / row_norms(names).sum()
+        total += likeness * stand_ins.sum(axis=0)
+        n_means += len(stand_ins)
+    return total / max(n_means, 1)
+
+
+def _zeros_are_odd(features: Matrix) -> bool:
+    return bool(np.mean(row_norms(features) == 0) < _USUAL_SHARE_OF_ZEROS)

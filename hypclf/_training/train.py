@@ -6,27 +6,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from skorch import callbacks as stock
 from torch import nn
 
+from hypclf._label_model.statistics import Statistics
 from hypclf._model.model import Model
 from hypclf._nn.layers import kept_gradients
-from hypclf._nn.losses import MarginLoss
 from hypclf._nn.tokens import TokenTable
 from hypclf._sklearn import HAS_CALLBACKS
 
 from .batches import Examples
 from .callbacks import EpochOfWeights, EpochTasks, Progress
 from .checkpoints import Resume, reserved
+from .moments import Moments
 from .net import Net, plain_history
 from .plan import Plan
 from .validation import Validation
 
-# Margins all through training make the logits too large by this share. The temperature
-# allows for that, until validation rows give a better one.
-_OVERCONFIDENCE = 0.25
 # These hold an open writer or run, which must be shared and not copied.
 _LOGGERS = (
     *(stock.MlflowLogger, stock.NeptuneLogger, stock.SacredLogger),
@@ -42,16 +39,18 @@ def train_model(
     valid: Examples | None,
     X_y: tuple[Any, Any],
     checkpoint: Path | None,
-) -> Model:
-    """Train the network in place, and return the model with its rule and history."""
+) -> tuple[Model, Statistics | None]:
+    """Train the network in place, and return the model with its rule and history.
+
+    If the encoder is trained, the statistics of its final vectors come too.
+    """
     params = plan.params
-    if isinstance(loss, MarginLoss):
-        share = plan.margin_strength(np.arange(plan.n_steps)).mean()
-        temperature = float(1 + _OVERCONFIDENCE * share)
-        model = replace(model, rule=replace(model.rule, temperature=temperature))
     validation = valid and Validation(valid, params)
     epochs, users = EpochOfWeights(), _copied(params.skorch_callbacks or [])
-    own = [validation, epochs] if validation else [epochs]
+    own: list[Any] = [validation, epochs] if validation else [epochs]
+    moments = Moments() if isinstance(train.inputs, TokenTable) else None
+    if moments is not None:
+        own.append(moments)
     callbacks = [*own, *users]
     if HAS_CALLBACKS:
         callbacks.append(EpochTasks(params, model, plan, *X_y))
@@ -71,7 +70,8 @@ def train_model(
         epoch = epochs.find(net)
         rule = validation.final_rule(net, epoch) if validation else model.rule
     history = plain_history(net.history)
-    return replace(model, rule=rule, history=history, best_epoch=epoch or len(history))
+    model = replace(model, rule=rule, history=history, best_epoch=epoch or len(history))
+    return model, moments and moments.statistics(epoch)
 
 
 def _copied(callbacks: Any) -> list[Any]:

@@ -16,18 +16,17 @@ from skorch.callbacks import Callback
 from torch import Tensor
 
 from hypclf._model.decision import DecisionRule
-from hypclf._model.prediction import Inputs, Runtime, logit_chunks
+from hypclf._model.model import Model
+from hypclf._model.prediction import Inputs, Runtime, encode_tokens, logit_chunks
 from hypclf._nn.tokens import TokenTable
 from hypclf._parameters import TextParameters
 
 from .batches import Examples
-from .calibration import fit_temperature, tune_thresholds
+from .calibration import tuned_rule
 from .net import Net
 
 # With fewer, the best epoch is mostly luck, and the last is the safer choice.
 _ENOUGH_ROWS_TO_STOP = 1000
-# Fitting a temperature to fewer rows adds more noise than it removes.
-_ENOUGH_ROWS_TO_CALIBRATE = 50
 
 
 class Validation(Callback):
@@ -101,21 +100,25 @@ class Validation(Callback):
         return _call_scorer(get_scorer(self.scoring), rule, logits, self.examples)
 
     def _tuned_rule(self, net: Net, vectors: Tensor | None) -> DecisionRule:
-        rule, logits = net.rule_, partial(self._logits, net, vectors)
-        if rule.thresholds is not None and isinstance(self.threshold, str):
-            best = tune_thresholds(
-                logits(), self.examples, micro=self.threshold == "micro"
-            )
-            # A label that no training row has keeps its threshold of 1.
-            return replace(rule, thresholds=np.where(rule.thresholds < 1, best, 1.0))
-        n_rows = np.count_nonzero(self.examples.weights)
-        if not rule.labels.multilabel and n_rows >= _ENOUGH_ROWS_TO_CALIBRATE:
-            return replace(rule, temperature=fit_temperature(logits, self.examples))
-        return rule
+        logits = partial(self._logits, net, vectors)
+        return tuned_rule(net.rule_, logits, self.examples, self.threshold)
 
     def _logits(self, net: Net, vectors: Tensor | None) -> Iterator[np.ndarray]:
         inputs: Inputs = self.examples.inputs if vectors is None else vectors.numpy()
         return logit_chunks(net.module_.eval(), inputs, Runtime(net.device))
+
+
+def calibrated(
+    model: Model, examples: Examples, params: TextParameters, runtime: Runtime
+) -> Model:
+    """Fit the rule of a model that was not trained to validation rows."""
+    network, inputs = model.network.to(runtime.device), examples.inputs
+    if network.encoder is not None and isinstance(inputs, TokenTable):
+        inputs = encode_tokens(network.encoder, inputs, runtime)
+    logits = partial(logit_chunks, network, inputs, runtime)
+    return replace(
+        model, rule=tuned_rule(model.rule, logits, examples, params.threshold)
+    )
 
 
 def _call_scorer(

@@ -1,0 +1,137 @@
+"""Rows that have no label, or only a branch, by expectation maximisation."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.utils import gen_batches
+
+from hypclf._targets.targets import ClassSetTargets
+
+from .discriminant import USUAL_SHARPNESS, Discriminant
+from .posterior import Parameters, Prior
+from .statistics import Statistics
+from .vectors import Vectors
+
+# A cluster is not quite its class: texts about feelings cluster by topic. So however
+# many rows it has, its mean says as much as that of this many labelled rows (Eq. 6).
+CLUSTER_WORTH = 4
+_N_ROUNDS = 20
+# Assignments are this much harder than the probabilities, or large clusters would leak
+# into every class.
+_HARDNESS = 3
+# Rows are unlike the labelled ones if they are farther from every class than this
+# share of those are from their own.
+_TYPICAL_SHARE = 0.95
+_CELLS_PER_CHUNK = 2**22
+
+
+def worth_of_clusters(sizes: np.ndarray) -> np.ndarray:
+    """Return the number of labelled rows that say as much as each cluster (Eq. 6)."""
+    return sizes * CLUSTER_WORTH / (sizes + CLUSTER_WORTH)
+
+
+def add_unlabelled(
+    statistics: Statistics,
+    prior: Prior,
+    parameters: Parameters,
+    vectors: Vectors,
+    targets: ClassSetTargets,
+) -> tuple[Statistics, np.ndarray]:
+    """Return the statistics with each class's cluster, and the clusters' log sizes.
+
+    The covariance stays that of the labelled rows. One that is taken from the clusters
+    only confirms them.
+    """
+    combined, log_sizes = statistics, np.zeros(len(statistics))
+    for _ in range(_N_ROUNDS):
+        discriminant = Discriminant.of(combined, prior, parameters)
+        sizes, sums = np.zeros(len(statistics)), np.zeros_like(statistics.means)
+        for rows, logits in _logits(discriminant, _HARDNESS, log_sizes, vectors):
+            possible = targets[rows].loss_input()
+            shares = softmax(np.where(possible, logits, -np.inf), axis=1)
+            sizes += shares.sum(axis=0)
+            sums += vectors[rows].sums(shares)
+
+        counts = statistics.counts + worth_of_clusters(sizes)
+        sums *= (CLUSTER_WORTH / (sizes + CLUSTER_WORTH))[:, None]
+        sums += statistics.counts[:, None] * statistics.means
+        sums /= counts.clip(min=np.finfo(np.float32).eps)[:, None]
+        combined = replace(statistics, counts=counts, means=sums)
+        log_sizes = np.log1p(statistics.counts + sizes)
+    return combined, log_sizes
+
+
+def guess(
+    discriminant: Discriminant,
+    log_sizes: np.ndarray,
+    vectors: Vectors,
+    targets: ClassSetTargets,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each row's likeliest class and its probability, among those it may have.
+
+    The third array has the probability that would go to the others but for its label.
+    """
+    parts = []
+    for rows, logits in _logits(discriminant, 1, log_sizes, vectors):
+        possible = targets[rows].loss_input()
+        outside = (softmax(logits, axis=1) * ~possible).sum(axis=1)
+        inside = softmax(np.where(possible, logits, -np.inf), axis=1)
+        parts.append((inside.argmax(axis=1), inside.max(axis=1), outside))
+    classes, sureness, outside = map(np.concatenate, zip(*parts, strict=True))
+    return classes, sureness, outside
+
+
+def are_typical(
+    vectors: Vectors,
+    labelled: Vectors,
+    shares: sparse.csr_array,
+    means: np.ndarray,
+    parameters: Parameters,
+) -> np.ndarray:
+    """Mark the rows that might have been drawn as the labelled ones were.
+
+    ``shares`` marks the classes of those, and ``means`` are the expected ones. If most
+    rows are not typical, or they hardly differ from each other, none is taken to be.
+    """
+    if len(labelled) < 2:
+        return np.ones(len(vectors), dtype=bool)
+    classes, squared_means = shares.argmax(axis=1), np.square(means).sum(axis=1)
+    products = np.concatenate(
+        [
+            labelled[rows].dot(means)[np.arange(len(classes[rows])), classes[rows]]
+            for rows in _chunks(len(labelled), len(means))
+        ]
+    )
+    gaps = labelled.squared_norms() - 2 * products + squared_means[classes]
+    # Each row has pulled its own class's mean toward it, which a new row has not.
+    variance = parameters.class_variance + parameters.family_variance
+    leverages = variance / (1 + variance * shares.sum(axis=0)[classes])
+    limit = np.quantile(gaps / (1 - leverages) ** 2, _TYPICAL_SHARE)
+
+    squares = vectors.squared_norms()
+    nearest = np.concatenate(
+        [
+            (squared_means - 2 * vectors[rows].dot(means)).min(axis=1)
+            for rows in _chunks(len(vectors), len(means))
+        ]
+    )
+    is_typical = squares + nearest <= limit
+    centre = vectors.sums(np.full((len(vectors), 1), 1 / len(vectors)))[0]
+    spread = squares.mean() - centre @ centre
+    are_one_point = len(vectors) > len(labelled) and spread < parameters.noise / 4
+    return is_typical & (is_typical.mean() >= 0.5) & (not are_one_point)
+
+
+def _logits(
+    discriminant: Discriminant, hardness: float, log_sizes: np.ndarray, vectors: Vectors
+) -> Iterator[tuple[slice, np.ndarray]]:
+    for rows in _chunks(len(vectors), len(log_sizes)):
+        logits = hardness * USUAL_SHARPNESS * discriminant.scores(vectors[rows])
+        yield rows, logits + log_sizes.astype(np.float32)
+
+
+def _chunks(n_rows: int, n_classes: int) -> Iterator[slice]:
+    return gen_batches(n_rows, 1 + _CELLS_PER_CHUNK // n_classes)
