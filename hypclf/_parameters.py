@@ -238,6 +238,10 @@ class TextParameters(KeepsIterators):
         return isinstance(self.encoder, str) and self.encoder == "precomputed"
 
     @property
+    def _starts_from_names(self) -> bool:
+        return self.head_init == "prototypes" and not self._precomputed
+
+    @property
     def _classes_are_given(self) -> bool:
         return are_given(self.classes)
 

@@ -199,6 +199,11 @@ class OnnxClassifier:
         if thresholds is None:
             return self.classes_[proba.argmax(axis=1)]
         flags = proba > thresholds
+        if self._settings.get("at_least_one"):  # Format 1 has no such setting.
+            rows = np.flatnonzero(~flags.any(axis=1))
+            flags[rows, np.where(np.less(thresholds, 1), proba[rows], -1).argmax(1)] = (
+                True
+            )
         for label, ancestor in self._settings["implied"]:
             flags[:, ancestor] |= flags[:, label]
         return flags.astype(np.int64)

@@ -2,7 +2,7 @@
 
 The folder holds ``goemotions/`` and ``valueeval/`` (downloaded if absent),
 ``empathetic_dialogues/`` as HypEmo's authors released it, ``clinc150/``,
-``banking77/`` and ``naics/``.
+``banking77/``, ``naics/`` and ``tib/``.
 """
 
 import json
@@ -170,6 +170,20 @@ def naics(folder: Path) -> Task:
     return Task(*splits, LabelHierarchy.from_paths(paths), descriptions)
 
 
+def tib(folder: Path) -> Task:
+    records, taxonomy = (
+        pd.read_csv(folder / "tib" / name, dtype=str, keep_default_na=False)
+        for name in ("records.csv.xz", "taxonomy.csv")
+    )
+    codes = sorted(taxonomy.loc[taxonomy["is_label"] == "True", "code"])
+    Y = records["labels"].str.get_dummies("|").reindex(columns=codes, fill_value=0)
+    X = (records["title"] + " " + records["abstract"]).to_numpy(object)
+    parts = (records["split"] == name for name in ("train", "valid", "test"))
+    splits = [Split(X[rows], Y[rows]) for rows in parts]
+    descriptions = dict(zip(taxonomy["code"], taxonomy["name"], strict=True))
+    return Task(*splits, LabelHierarchy(taxonomy[["parent", "code"]]), descriptions)
+
+
 def published_few_shot(task: Callable, n_rows: int, folder: Path) -> Task:
     """Return the few rows on which the figures in print were trained."""
     table = pd.read_csv(folder / task.__name__ / f"train_{n_rows}.csv")
@@ -187,6 +201,7 @@ TASKS = {
         clinc150_zipf,
         banking77,
         naics,
+        tib,
     )
 }
 TASKS |= {

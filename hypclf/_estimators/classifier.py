@@ -161,7 +161,7 @@ class TextClassifier(
         with explain_out_of_memory(), isolated(seed, device):
             encoder, fingerprint = self._load_encoder(device, given)
             runtime = self._runtime(device, fingerprint)
-            families = self._families(given, hierarchy)
+            families = self._families(given, structure)
             model = fitting.fit_model(
                 self,
                 names.Names(given, families, encoder, runtime),
@@ -203,9 +203,7 @@ class TextClassifier(
         """Return the hierarchy that the user gave, if this classifier takes one."""
         return None
 
-    def _families(
-        self, data: Data, hierarchy: LabelHierarchy | None
-    ) -> Families | None:
+    def _families(self, data: Data, structure: Any) -> Families | None:
         """Return the nodes under which labels share what they learn, if they do."""
         return None
 
@@ -315,7 +313,7 @@ class TextClassifier(
         head = self._model.network.head
         chunks = self._outputs(X)
         with torch.no_grad():
-            scores = [head.familiarity(x["vectors"], x["logits"]) for x in chunks]
+            scores = [head.familiarity(x["vectors"], x["scores"]) for x in chunks]
         return torch.cat(scores).cpu().numpy()
 
     def transform(self, X: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import torch
+from scipy import sparse
 from scipy.special import expit
 from sklearn.preprocessing import normalize
 
@@ -28,6 +29,7 @@ from .grouper import LabelGrouper, check_label_count
 
 if TYPE_CHECKING:
     from hypclf._training.data import Data
+    from hypclf._training.names import Families
     from hypclf._training.start import Guide
 
 
@@ -184,6 +186,15 @@ class GroupedBertClassifier(TextClassifier):
             _in_label_order(grouper.label_vectors, data.labels)
         return None
 
+    def _families(self, data: Data, structure: np.ndarray | None) -> Families | None:
+        from hypclf._training.names import Families
+
+        if structure is None:
+            return None
+        members = sparse.eye_array(structure.max() + 1, format="csr")[structure]
+        sizes = members.sum(axis=0)
+        return Families(members[:, (sizes > 1) & (sizes < len(structure))], [])
+
     def _build_method(
         self,
         data: Data,
@@ -193,7 +204,12 @@ class GroupedBertClassifier(TextClassifier):
     ) -> Method:
         labels, weights = data.labels, torch.from_numpy(data.positive_weights)
         groups = structure
-        if groups is None and data.earlier is not None and (data.known >= 0).any():
+        if (
+            groups is None
+            and not data.starts_afresh
+            and data.earlier
+            and (data.known >= 0).any()
+        ):
             groups = _nearest_groups(data.earlier, data.known, normalize(guide.means()))
         elif groups is None:
             groups = self._find_groups(labels, guide)
@@ -204,7 +220,9 @@ class GroupedBertClassifier(TextClassifier):
             boosts = torch.tensor(
                 np.exp(-guide.targets.prior_logits(guide.weights) / 2)
             ).float()
-        earlier = data.earlier and data.earlier.network.head
+        earlier = (
+            None if data.starts_afresh else data.earlier and data.earlier.network.head
+        )
         skip = bool(self.skip_connection) or earlier is not None  # An update is linear.
         relu = earlier.shared_relu if isinstance(earlier, GroupedHead) else skip
         loss = SummedGroupedLoss if self.loss == "summed" else GroupedLoss
@@ -221,16 +239,21 @@ class GroupedBertClassifier(TextClassifier):
         )
 
     def _find_groups(self, labels: LabelSpace, guide: Guide) -> np.ndarray:
+        from hypclf._training.data import has_few_positives
+
         grouper = self._nested_clone(guide.rng)
         vectors = grouper.label_vectors
         if isinstance(vectors, str):
             vectors = guide.names()
         elif vectors is not None:
             vectors = _in_label_order(vectors, labels)
-        elif not labels.multilabel:
+        elif not labels.multilabel or has_few_positives(guide.targets):
             vectors = guide.coordinates()
         grouper.set_params(label_vectors=vectors)
-        return grouper.fit(guide.targets.memberships).labels_
+        flags = (
+            guide.targets.memberships if vectors is None else np.zeros((1, len(labels)))
+        )
+        return grouper.fit(flags).labels_
 
 
 def _in_label_order(vectors: Any, labels: LabelSpace) -> np.ndarray:

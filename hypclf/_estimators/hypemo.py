@@ -16,7 +16,7 @@ from hypclf._inputs.label_names import node_phrases
 from hypclf._inputs.tables import show_some
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.induce import check_classes, flat_hierarchy, induce_hierarchy
-from hypclf._labels.lookup import ancestor_matrix, classes_below, locate
+from hypclf._labels.lookup import ancestor_matrix, classes_below, locate, node_proba
 from hypclf._model.decision import DecisionRule
 from hypclf._model.model import Model
 from hypclf._nn.ball import midpoint
@@ -59,7 +59,7 @@ class HypEmoClassifier(TextClassifier):
 default="hierarchical"
         ``"hierarchical"`` is cross-entropy with a margin for each wrong class, which
         grows with its distance in the ball, and a start in which relatives share
-        what their rows and names say. Multi-label y gets neither.
+        what their rows and names say. Multi-label y gets no margins.
         ``"hypemo"`` is the paper's Eq. 7, ``"euclidean"`` its LabelEmb baseline, and
         ``"cross_entropy"`` its plain one.
     detach_weight : bool, default=False
@@ -187,10 +187,7 @@ default="hierarchical"
 
         def combine(rule: DecisionRule, logits: np.ndarray) -> np.ndarray:
             proba = rule.predict_proba(logits)
-            if not rule.labels.multilabel:
-                return (proba @ below).clip(max=1)
-            with np.errstate(divide="ignore"):
-                return -np.expm1(np.log1p(-proba) @ below)
+            return node_proba(proba, below, multilabel=rule.labels.multilabel)
 
         return self._from_logits(X, combine)
 
@@ -235,16 +232,16 @@ default="hierarchical"
         return inner
 
     def _families(
-        self, data: Data, hierarchy: LabelHierarchy | None
+        self, data: Data, structure: LabelHierarchy | None
     ) -> Families | None:
         from hypclf._training.names import Families
 
-        if hierarchy is None or self.loss != "hierarchical":
+        if structure is None or self.loss != "hierarchical":
             return None
-        below = _below(hierarchy, data.labels)
+        below = _below(structure, data.labels)
         sizes = below.sum(axis=0)
         nodes = np.flatnonzero((sizes > 1) & (sizes < len(data.labels)))
-        names = [hierarchy.nodes[node] for node in nodes]
+        names = [structure.nodes[node] for node in nodes]
         return Families(below[:, nodes], node_phrases(names, self.label_descriptions))
 
     def _fitted_embedder(

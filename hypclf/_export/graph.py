@@ -45,10 +45,10 @@ class _PaddedModel(nn.Module):
             )
         states = self.transformer(ids, attention_mask=mask, **more)[0]
         vectors = self.finish(self._pool(states, mask[..., None]))
-        logits = self.head(vectors)["logits"]
-        scaled = logits / self.temperature
+        outputs = self.head(vectors)
+        scaled = outputs["logits"] / self.temperature
         proba = scaled.sigmoid() if self.multilabel else scaled.softmax(dim=1)
-        return proba, self.head.familiarity(vectors, logits)
+        return proba, self.head.familiarity(vectors, outputs["scores"])
 
     def _pool(self, states: Tensor, mask: Tensor) -> Tensor:
         if self.pooling == "cls":

@@ -108,6 +108,7 @@ def _settings(
         "label_names": rule.labels.names,
         "thresholds": thresholds,
         "implied": [] if rule.implied is None else rule.implied.T.tolist(),
+        "at_least_one": rule.at_least_one,
         "backoff": backoff and _backoff_settings(backoff),
         "n_columns": model.columns.count,
         "column_names": None if names is None else names.tolist(),

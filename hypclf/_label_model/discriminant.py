@@ -20,7 +20,7 @@ _SHARPNESS_BOUNDS = (0.1, 100.0)
 # show, and rows then deserve less trust beside names than the model gives them.
 _ROW_SHARES = np.array([1, 1 / 2, 1 / 4])
 # Folds are held out until this many rows are, or fewer if they have too many logits.
-_N_FOLDS, _ROWS_TO_HOLD_OUT, _LOGITS_TO_HOLD_OUT = 4, 1000, 2**22
+N_FOLDS, ROWS_TO_HOLD_OUT, _LOGITS_TO_HOLD_OUT = 4, 1000, 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +104,8 @@ def _folds(shares: sparse.csr_array) -> list[np.ndarray]:
     classes = shares.argmax(axis=1)
     rows = np.flatnonzero(np.bincount(classes)[classes] > 1)
     rows = rows[np.argsort(classes[rows], kind="stable")]
-    n_wanted = min(_ROWS_TO_HOLD_OUT, 1 + _LOGITS_TO_HOLD_OUT // shares.shape[1])
-    n_folds = max(_N_FOLDS, len(rows) // n_wanted)
+    n_wanted = min(ROWS_TO_HOLD_OUT, 1 + _LOGITS_TO_HOLD_OUT // shares.shape[1])
+    n_folds = max(N_FOLDS, len(rows) // n_wanted)
     folds = [rows[start::n_folds] for start in range(min(n_folds, len(rows)))]
     sizes = np.cumsum([len(fold) for fold in folds])
     return folds[: np.searchsorted(sizes, n_wanted) + 1]

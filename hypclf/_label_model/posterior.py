@@ -36,6 +36,9 @@ class Prior:
     # (0 or 2, n_classes, width): the vector of each class's name, and of its families'.
     names: np.ndarray
 
+    def __len__(self) -> int:
+        return self.families.shape[0]
+
     @classmethod
     def flat(cls, n_classes: int, width: int) -> Self:
         """Return the prior of classes with neither names nor relatives."""

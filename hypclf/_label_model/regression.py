@@ -6,39 +6,43 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from .several import Competition
+
 _MAX_ITERATIONS, _TOLERANCE = 100, 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Rows for a logistic regression whose logits start from given values.
+    """Rows for a logistic regression whose scores start from given values.
 
-    Where labels compete, ``others`` has each row's log-sum-exp over the classes that do
-    not change, and whatever is missing from a row of ``targets`` belongs to them.
-    Otherwise it is None, and a target of NaN is a cell that nobody judged.
+    ``others`` has each row's log-sum-exp over the labels that do not change. With one
+    class a row, whatever is missing from a row of ``targets`` belongs to those. With
+    several labels there is a ``competition``, and a target of NaN was not judged.
     """
 
     features: np.ndarray  # (n_rows, n_features)
-    logits: np.ndarray  # (n_rows, n_labels)
-    others: np.ndarray | None  # (n_rows,)
+    scores: np.ndarray  # (n_rows, n_labels)
+    others: np.ndarray  # (n_rows,)
     targets: np.ndarray  # (n_rows, n_labels): probabilities
+    competition: Competition | None
 
-    def changed(self, change: np.ndarray) -> np.ndarray:
-        """Return the logits after a change of shape (n_labels, n_features)."""
-        return self.logits + self.features @ change.T
+    def evaluate(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each row's loss but for a constant, its slopes, and the probabilities."""
+        top = np.maximum(scores.max(axis=1), self.others)
+        shares = np.exp(scores - top[:, None])
+        sums = shares.sum(axis=1) + np.exp(self.others - top)
+        shares /= sums[:, None]
+        totals = top + np.log(sums)
+        if self.competition is None:
+            gains = np.einsum("nk,nk->n", self.targets, scores - self.scores)
+            return totals - gains, shares - self.targets, shares
 
-    def losses(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's cross-entropy, and the probabilities."""
-        if self.others is None:
-            cells = np.logaddexp(0, logits) - self.targets * logits
-            return np.nansum(cells, axis=1), expit(logits)
-        top = np.maximum(logits.max(axis=1), self.others)
-        proba = np.exp(logits - top[:, None])
-        totals = proba.sum(axis=1) + np.exp(self.others - top)
-        proba /= totals[:, None]
-        # The rest of a target's mass is on logits that do not change.
-        gains = np.einsum("nk,nk->n", self.targets, logits - self.logits)
-        return top + np.log(totals) - gains, proba
+        logits = self.competition.logits(scores, totals)
+        losses = np.nansum(np.logaddexp(0, logits) - self.targets * logits, axis=1)
+        proba = expit(logits)
+        slopes = np.nan_to_num(proba - self.targets, copy=False)
+        slopes -= self.competition.strength * slopes.sum(axis=1, keepdims=True) * shares
+        return losses, slopes, proba
 
 
 def solve(
@@ -54,19 +58,20 @@ def solve(
     """
     shape = len(precisions), problem.features.shape[1]
     weights = weights.astype(np.float32)
-    first_losses, proba = problem.losses(problem.logits)
+    first_losses, slopes, proba = problem.evaluate(problem.scores)
 
     # L-BFGS converges faster where the curvature is about 1 along every variable.
-    doubts = np.maximum(proba * (1 - proba), np.abs(_errors(problem, proba)) / 4)
+    doubts = np.maximum(proba * (1 - proba), np.abs(slopes) / 4)
     curvatures = (doubts.T * weights) @ np.square(problem.features)
     scales = (curvatures + precisions[:, None]) ** -0.5
 
     def objective(variables: np.ndarray) -> tuple[float, np.ndarray]:
         change = variables.reshape(shape) * scales
-        losses, proba = problem.losses(problem.changed(change.astype(np.float32)))
+        scores = problem.scores + problem.features @ change.T.astype(np.float32)
+        losses, slopes, _ = problem.evaluate(scores)
         pulls = precisions[:, None] * change
         value = (losses - first_losses).astype(np.float64) @ weights
-        gradient = (_errors(problem, proba).T * weights) @ problem.features + pulls
+        gradient = (slopes.T * weights) @ problem.features + pulls
         return value + np.vdot(pulls, change) / 2, (gradient * scales).ravel()
 
     best = minimize(
@@ -77,9 +82,3 @@ def solve(
         options={"maxiter": _MAX_ITERATIONS, "ftol": _TOLERANCE, "maxcor": 5},
     )
     return (best.x.reshape(shape) * scales).astype(np.float32)
-
-
-def _errors(problem: Problem, proba: np.ndarray) -> np.ndarray:
-    """Return the derivative of the loss by each logit."""
-    errors = proba - problem.targets
-    return errors if problem.others is not None else np.nan_to_num(errors, copy=False)

@@ -38,6 +38,17 @@ def classes_below(hierarchy: LabelHierarchy, class_nodes: np.ndarray) -> csr_arr
     return lineage_matrix(hierarchy)[class_nodes]
 
 
+def node_proba(proba: np.ndarray, below: csr_array, *, multilabel: bool) -> np.ndarray:
+    """Give the probability of any class below each node, which ``below`` marks.
+
+    Several labels a row are combined as if they were independent.
+    """
+    if not multilabel:
+        return (proba @ below).clip(max=1)
+    with np.errstate(divide="ignore"):
+        return -np.expm1(np.log1p(-proba) @ below)
+
+
 def classes_meant(
     hierarchy: LabelHierarchy, nodes: np.ndarray, class_nodes: np.ndarray
 ) -> csr_array:

@@ -29,6 +29,7 @@ class DecisionRule(ClassifierMixin, BaseEstimator):
     temperature: float = 1.0
     thresholds: np.ndarray | None = None  # for multi-label y
     implied: np.ndarray | None = None  # (2, n): labels, and ancestors that they bring
+    at_least_one: bool = False  # whether a row with no label gets its likeliest
 
     @property
     def classes_(self) -> np.ndarray:
@@ -40,12 +41,20 @@ class DecisionRule(ClassifierMixin, BaseEstimator):
         if self.labels.multilabel:
             cutoffs = logit(self.thresholds).clip(-_MAX_LOGIT, _MAX_LOGIT)
             scores = X / self.temperature - cutoffs.astype(X.dtype)
+            if self.at_least_one:
+                self._lift_likeliest(X, scores)
             if self.implied is not None:
                 labels, ancestors = self.implied
                 np.maximum.at(scores.T, ancestors, scores.T[labels])
             return scores
         scores = X / self.temperature
         return scores[:, 1] - scores[:, 0] if X.shape[1] == 2 else scores
+
+    def _lift_likeliest(self, X: np.ndarray, scores: np.ndarray) -> None:
+        """Give the likeliest label a score just above 0, in each row that has none."""
+        rows = np.flatnonzero(scores.max(axis=1) <= 0)
+        labels = np.where(np.less(self.thresholds, 1), X[rows], -np.inf).argmax(axis=1)
+        scores[rows, labels] = np.finfo(np.float32).eps
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         """Return each label's probability."""
@@ -77,6 +86,12 @@ class DecisionRule(ClassifierMixin, BaseEstimator):
             np.arange(X.shape[1]) != X.argmax(axis=1, keepdims=True)
         )
 
+    def retuned(self, thresholds: np.ndarray | float) -> Self:
+        """Return the rule with other thresholds, but for labels that are never given."""
+        return replace(
+            self, thresholds=np.where(np.less(self.thresholds, 1), thresholds, 1.0)
+        )
+
     def with_temperature(self, temperature: Any) -> Self:
         """Return the rule with a temperature that a user gave."""
         if not (isinstance(temperature, Real) and 0 < float(temperature) < np.inf):
@@ -106,12 +121,12 @@ class DecisionRule(ClassifierMixin, BaseEstimator):
                 "threshold should be 'auto', a number from 0 to 1, or one such number "
                 f"for each of the {n_labels} labels; got {threshold!r}."
             )
-        return replace(self, thresholds=np.full(n_labels, values))
+        return replace(self, thresholds=np.full(n_labels, values), at_least_one=False)
 
     def decide(self, chunks: Iterable[np.ndarray]) -> Targets:
         """Return the predictions for chunks of logits, as targets to be scored."""
         if self.labels.multilabel:
             flags = [sparse.csr_array(self.predict(X), dtype=np.uint8) for X in chunks]
-            return MultiLabelTargets(sparse.vstack(flags, format="csr"))
+            return MultiLabelTargets.judged(sparse.vstack(flags, format="csr"))
         codes = np.concatenate([X.argmax(axis=1) for X in chunks])
         return ClassTargets(codes, len(self.classes_))

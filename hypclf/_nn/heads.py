@@ -27,6 +27,9 @@ class Head(nn.Module):
     square of 1, ``"overall"`` to centre them and divide by one number, or ``"none"``.
     One learning rate then suits any encoder and any precomputed features.
 
+    With ``competes``, a multi-label head lowers each logit by a share of the log-sum-exp
+    of all.
+
     With ``rejects_zeros``, a row of zeros is as unfamiliar as can be. A vectorizer
     gives one for a text with no known word, and it lies near the centre of all others.
     """
@@ -41,6 +44,7 @@ class Head(nn.Module):
         dropout: float,
         scaling: str,
         rejects_zeros: bool = False,
+        competes: bool = False,
         merges: dict[str, Any] | None = None,
         exceptions: dict[str, Any] | None = None,
         **more: Any,
@@ -52,6 +56,7 @@ class Head(nn.Module):
             dropout=dropout,
             scaling=scaling,
             rejects_zeros=rejects_zeros,
+            competes=competes,
             **more,
         )
         self.scaling, self.rejects_zeros = scaling, rejects_zeros
@@ -59,6 +64,8 @@ class Head(nn.Module):
         self.register_buffer("spread", torch.ones(()))
         self.dropout = nn.Dropout(dropout)
         self.linear: nn.Linear | None = nn.Linear(n_features, n_labels)
+        # Its strength and its offset.
+        self.competition = nn.Parameter(torch.zeros(2)) if competes else None
         self.set_merges(Merges(n_features, **merges) if merges else None)
         self.set_exceptions(
             Exceptions(n_features, **exceptions) if exceptions else None
@@ -109,6 +116,10 @@ class Head(nn.Module):
         """Return ``"logits"``, (n_texts, n_labels), with whatever the loss needs."""
         features = self.scale(features)
         outputs = self.score_labels(self.dropout(features))
+        outputs["scores"] = scores = outputs["logits"]
+        if self.competition is not None:
+            strength, offset = self.competition
+            outputs["logits"] = scores - strength * scores.logsumexp(1, True) + offset
         if self.exceptions is not None:
             outputs["logits"] = self.exceptions(features, outputs["logits"])
         return outputs
@@ -130,7 +141,7 @@ class Head(nn.Module):
     def familiarity(self, features: Tensor, logits: Tensor) -> Tensor:
         """Return a score that is higher for features more like those of training.
 
-        It is the logits' logsumexp. Precomputed features can be large, and their
+        It is the logsumexp of the logits, before any competition or exception. Precomputed features can be large, and their
         logits with them, so their squared length is taken off. That makes it the log
         density of a Gaussian around each label's direction.
         """

@@ -60,24 +60,33 @@ class ClassSets(NamedTuple):
 class SeveralLabels(NamedTuple):
     """The labels of each row. Its methods are those of `OneClass`."""
 
-    flags: Tensor  # (n_texts, n_labels), 0 or 1
+    flags: Tensor  # (n_texts, n_labels): 0, 1, or NaN where nobody judged
 
     def cross_entropy(self, logits: Tensor, weights: Tensor | None = None) -> Tensor:
         """Return the mean binary form, with ``weights`` on the positive cases."""
-        return F.binary_cross_entropy_with_logits(
-            logits, self.flags, pos_weight=weights, reduction="none"
-        ).mean(dim=1)
+        return self.cell_losses(logits, weights).mean(dim=1)
+
+    def cell_losses(self, logits: Tensor, weights: Tensor | None) -> Tensor:
+        """Return each label's binary cross-entropy, which is 0 if it was not judged."""
+        losses = F.binary_cross_entropy_with_logits(
+            logits, self.flags.nan_to_num(), pos_weight=weights, reduction="none"
+        )
+        return losses.masked_fill(self.flags.isnan(), 0)
 
     def mean_over_labels(self, values: Tensor) -> Tensor:
         """Average each row's own entries. A row with no label gives 1."""
-        counts = self.flags.sum(dim=1)
-        means = (values * self.flags).sum(dim=1) / counts.clamp(min=1)
+        flags = self.flags.nan_to_num()
+        counts = flags.sum(dim=1)
+        means = (values * flags).sum(dim=1) / counts.clamp(min=1)
         return means.where(counts > 0, 1)
 
     def grouped(self, groups: Tensor, n_groups: int) -> "SeveralLabels":
-        """Put a row in each group of which it has any label."""
-        counts = self.flags.new_zeros(len(self.flags), n_groups)
-        return SeveralLabels(counts.index_add(1, groups, self.flags).clamp(max=1))
+        """Put a row in each group of which it has any label. A gap leaves that open."""
+        zeros = self.flags.new_zeros(len(self.flags), n_groups)
+        has_any = zeros.index_add(1, groups, self.flags.nan_to_num()) > 0
+        return SeveralLabels(
+            zeros.index_add(1, groups, self.flags).masked_fill(has_any, 1)
+        )
 
 
 Form = OneClass | ClassSets | SeveralLabels
@@ -198,9 +207,7 @@ class SummedGroupedLoss(GroupedLoss):
         """Sum over the groups. Single labels compete across them, so have one term."""
         if not isinstance(targets, SeveralLabels):
             return super().of_labels(logits, targets)
-        cells = F.binary_cross_entropy_with_logits(
-            logits, targets.flags, pos_weight=self.positive_weights, reduction="none"
-        )
+        cells = targets.cell_losses(logits, self.positive_weights)
         ones = torch.ones_like(self.groups)
         sizes = torch.zeros_like(ones).index_add(0, self.groups, ones)
         return (cells / sizes[self.groups]).sum(dim=1)

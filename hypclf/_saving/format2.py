@@ -28,6 +28,7 @@ def upgrade(estimator: Any, fields: Fields) -> Fields:
 def _classifier_fields(classifier: Any, fields: Fields) -> Fields:
     if fields["encoder"] is not None:
         fields["encoder"].update(fair_columns=False, steps=[], truncate_dim=None)
+    fields["at_least_one"] = False
     fields["statistics"] = fields["labels"]["partial"] = None
     if classifier._classes_are_given:
         names = classifier.label_names

@@ -38,6 +38,7 @@ def to_fields(model: Model) -> Fields:
         temperature=model.rule.temperature,
         thresholds=model.rule.thresholds,
         implied=model.rule.implied,
+        at_least_one=model.rule.at_least_one,
         support=model.support,
         statistics=_statistics_fields(model.statistics),
         fingerprint=model.fingerprint,
@@ -63,7 +64,11 @@ def from_fields(fields: Fields) -> Model:
         columns=Columns(fields["columns"]["count"], fields["columns"]["names"]),
         network=Network(encoder, head).eval(),
         rule=DecisionRule(
-            labels, fields["temperature"], fields["thresholds"], fields["implied"]
+            labels,
+            fields["temperature"],
+            fields["thresholds"],
+            fields["implied"],
+            fields["at_least_one"],
         ),
         support=fields["support"],
         statistics=_statistics(fields["statistics"]),

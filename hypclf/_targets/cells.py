@@ -78,7 +78,15 @@ class Table:
         return self.flags.shape
 
     def to_array(self) -> np.ndarray:
-        """Return the 0/1 matrix."""
+        """Return the 0/1 matrix, for a use that cannot do without any cell."""
+        if self.unjudged.nnz:
+            row, column = (int(index[0]) for index in self.unjudged.nonzero())
+            raise ValueError(
+                f"{self.unjudged.nnz:,} cells are empty, such as that of column "
+                f"{show(self.names[column] if self.names else column)} in row {row} "
+                "(counting from 0). Only hypclf's classifiers take cells that were not "
+                "judged. Drop those rows or, if an empty cell means 0, use fillna(0)."
+            )
         return self.flags.toarray()
 
 
@@ -133,8 +141,13 @@ def read_y(
 def _parse(
     y: Any, name: str, multilabel: bool, blanks: Sequence[Any] | None
 ) -> Column | Table:
-    if blanks is not None and hasattr(y, "__len__") and _has_no_rows(y):
-        return Column(np.empty(0, dtype=object), np.empty(0, dtype=np.int64))
+    if hasattr(y, "__len__") and _has_no_rows(y):
+        header = read_header(y) or ()
+        if len(header) > 1 or multilabel:
+            nothing = sparse.csr_array((0, len(header)), dtype=np.uint8)
+            return Table(nothing, nothing > 0, header)
+        if blanks is not None:
+            return Column(np.empty(0, dtype=object), np.empty(0, dtype=np.int64))
     if (lists := _lists_of_names(y, multilabel)) is not None:
         return _table_of_lists(lists)
 
@@ -278,8 +291,8 @@ def _table_of_flags(cells: Any, header: tuple[str, ...] | None, name: str) -> Ta
         )
     else:
         kinds = sparse.csr_array(_as_flags(cells))
-    if (kinds.data > 1).any():
-        raise _bad_cells_error(cells, kinds > 1, header, name)
+    if (kinds.data == _NOT_A_FLAG).any():
+        raise _bad_cells_error(cells, kinds == _NOT_A_FLAG, header, name)
     return Table((kinds == 1).astype(np.uint8), kinds == _NOT_JUDGED, header)
 
 
@@ -294,11 +307,7 @@ def _bad_cells_error(
     column = column.ravel()
     rows = np.flatnonzero(is_bad[:, bad_columns[:1]].toarray())
 
-    if all(map(is_empty, column)):
-        remedy = "Drop the column: it is empty."
-    elif all(map(is_empty, column[rows])):
-        remedy = "Drop rows that are empty; if an empty cell means 0, use fillna(0)."
-    elif 2 * len(bad_columns) >= cells.shape[1] and 2 * len(rows) > len(column):
+    if 2 * len(bad_columns) >= cells.shape[1] and 2 * len(rows) > len(column):
         remedy = (
             "If the columns are the levels of a hierarchy, from the top down, pass "
             "LabelHierarchy.labels_from_paths(y) as y and LabelHierarchy.from_paths(y) "

@@ -37,7 +37,7 @@ class MultiLabelSpace(LabelSpace):
         table = self.read(y, n_rows, name)
         if table.from_lists:
             # A fold's y may have labels that its training rows lacked.
-            return self.encode_table(table, self._positions_of(table.names or (), name))
+            return self.encode_table(table, self.positions_of(table.names or (), name))
 
         if table.names is not None and self.columns is not None:
             check_column_names(table.names, self.columns, name)
@@ -55,15 +55,24 @@ class MultiLabelSpace(LabelSpace):
         return table
 
     def encode_table(self, table: Table, positions: np.ndarray) -> MultiLabelTargets:
-        """Give each column to the label at its position, or with -1 to none."""
+        """Give each column to the label at its position, or with -1 to none.
+
+        A label with no column was not judged, unless the table is lists of names.
+        """
         columns = np.flatnonzero(positions >= 0)
         ones = np.ones(len(columns), np.uint8)
         moves = sparse.csr_array(
             (ones, (columns, positions[columns])), shape=(len(positions), len(self))
         )
-        return MultiLabelTargets(table.flags @ moves)
+        flags = table.flags @ moves
+        is_absent = ~np.isin(self.classes, positions) & (not table.from_lists)
+        absent = sparse.csr_array(is_absent[None])
+        if not table.unjudged.nnz:
+            return MultiLabelTargets(flags, absent, np.zeros(len(table), np.intp))
+        gaps = (table.unjudged @ moves + absent[np.zeros(len(table), np.intp)]) > 0
+        return MultiLabelTargets(flags, gaps, np.arange(len(table)))
 
-    def _positions_of(self, labels: Sequence[str], name: str) -> np.ndarray:
+    def positions_of(self, labels: Sequence[str], name: str) -> np.ndarray:
         """Find each label that lists of names mention, or give -1."""
         if not labels:
             return np.empty(0, np.intp)

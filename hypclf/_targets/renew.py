@@ -62,11 +62,16 @@ def renew_labels(
     }
 
     if are_given(classes):
-        if old.multilabel:
-            raise _other_kind_error()
         space, targets = settle_labels(
-            y, n_rows, classes=classes, label_names=label_names, hierarchy=hierarchy
+            y,
+            n_rows,
+            classes=classes,
+            label_names=label_names,
+            hierarchy=hierarchy,
+            multilabel=old.multilabel,
         )
+        if space.multilabel != old.multilabel:
+            raise _other_kind_error()
         _check_same_spelling(space, old)
         staying = set(space.keys)
         successors = find_successors(old, entries, None, hierarchy, staying)
@@ -96,11 +101,10 @@ def renew_labels(
 
 
 def _read_rows(y: Any, n_rows: int, old: LabelSpace) -> Column | Table:
-    if n_rows == 0 and (y is None or np.shape(y) == (0,)):
-        if not old.multilabel:
-            return Column(old.classes[:0], np.empty(0, np.int64))
-        nothing = sparse.csr_array((0, 0), dtype=np.uint8)
-        return Table(nothing, nothing > 0, (), from_lists=True)
+    if n_rows == 0 and y is None:
+        y = []
+    if n_rows == 0 and not old.multilabel and not len(y):
+        return Column(old.classes[:0], np.empty(0, np.int64))
     parsed = read_y(y, n_rows, multilabel=old.multilabel)
     if isinstance(parsed, Table) != old.multilabel:
         raise _other_kind_error()

@@ -24,10 +24,12 @@ def settle_labels(
     classes: Any = "seen",
     label_names: Any = None,
     hierarchy: LabelHierarchy | None = None,
+    multilabel: bool = False,
 ) -> tuple[LabelSpace, Targets]:
     """Return the labels of a fit, and its y in terms of them.
 
-    ``classes`` and ``label_names`` are the classifier's parameters.
+    ``classes`` and ``label_names`` are the classifier's parameters. ``multilabel``
+    says that y is known to have several labels a row.
 
     Examples
     --------
@@ -36,7 +38,7 @@ def settle_labels(
     (array([3, 7]), ('sad', 'glad'), array([1, 0, 1]))
     """
     if are_given(classes):
-        return _given_classes(y, n_rows, classes, label_names, hierarchy)
+        return _given_classes(y, n_rows, classes, label_names, hierarchy, multilabel)
     parsed = read_y(y, n_rows)
     if isinstance(parsed, Table):
         return _seen_columns(parsed, label_names)
@@ -64,15 +66,42 @@ def _seen_classes(
 
 
 def _seen_columns(table: Table, label_names: Any) -> tuple[MultiLabelSpace, Targets]:
+    if len(table):
+        _check_table(table)
+    positions = np.arange(table.shape[1])
+    names = name_columns(len(positions), table.names, label_names)
+    space = MultiLabelSpace(positions, names, table.names)
+    return space, space.encode_table(table, positions)
+
+
+def _check_table(table: Table) -> None:
+    """Refuse a table whose empty cells are an accident, or that has nothing to teach."""
+    n_cells = table.shape[0] * table.shape[1]
+    if (
+        table.flags.nnz
+        and table.flags.nnz + table.unjudged.nnz == n_cells > table.flags.nnz
+    ):
+        raise ValueError(
+            "y holds only ones and empty cells. An empty cell means that nobody judged "
+            "the label, so no row says when a label does not apply. If an empty cell "
+            "means 0, use fillna(0)."
+        )
+    is_empty = table.unjudged.sum(axis=0) == len(table)
+    names = (
+        [table.names[index] for index in np.flatnonzero(is_empty)]
+        if table.names
+        else []
+    )
+    if blank := [name for name in names if name.startswith("Unnamed: ")]:
+        raise ValueError(
+            f"y has columns with neither a name nor a value: {show_some(blank)}. Drop "
+            "them."
+        )
     if not table.flags.nnz:
         raise ValueError(
             "y holds only zeros, so there is no class to learn. Put a 1 in the "
             "column of each label that applies to a row."
         )
-    positions = np.arange(table.shape[1])
-    names = name_columns(len(positions), table.names, label_names)
-    space = MultiLabelSpace(positions, names, table.names)
-    return space, space.encode_table(table, positions)
 
 
 def _given_classes(
@@ -81,16 +110,16 @@ def _given_classes(
     classes: Any,
     label_names: Any,
     hierarchy: LabelHierarchy | None,
-) -> tuple[ClassSpace, Targets]:
+    multilabel: bool,
+) -> tuple[LabelSpace, Targets]:
     values = _list_classes(classes, hierarchy)
     name_of_code = {} if label_names is None else read_label_names(label_names)
     partial = PartialLabels(hierarchy, name_of_code)
-    column = read_y(y, n_rows, blanks=partial.blanks(values.tolist()))
+    column = read_y(
+        y, n_rows, multilabel=multilabel, blanks=partial.blanks(values.tolist())
+    )
     if not isinstance(column, Column):
-        raise ValueError(
-            "y has several labels a row, but the classes parameter is for one class a "
-            "row. Leave it at 'seen'."
-        )
+        return _given_columns(column, values)
     refuse_printed_flags(column)
 
     if values.dtype == object and name_of_code and not column.holds_strings:
@@ -111,6 +140,20 @@ def _given_classes(
             "Add them to classes, or drop those rows."
         )
     return space, targets
+
+
+def _given_columns(table: Table, names: np.ndarray) -> tuple[MultiLabelSpace, Targets]:
+    """Find the columns or the names of a multi-label y among the given labels."""
+    if table.names is None or names.dtype != object:
+        raise ValueError(
+            "classes can list the labels of a y with several a row only by name. Pass "
+            "one class a row, a DataFrame or lists of names; or leave it at 'seen'."
+        )
+    space = MultiLabelSpace(np.arange(len(names)), tuple(names), tuple(names))
+    positions = space.positions_of(table.names, "y")
+    if unknown := [table.names[index] for index in np.flatnonzero(positions < 0)]:
+        raise ValueError(describe_unknown(unknown, names, "classes"))
+    return space, space.encode_table(table, positions)
 
 
 def _list_classes(classes: Any, hierarchy: LabelHierarchy | None) -> np.ndarray:

@@ -88,7 +88,9 @@ class LabelSpace(ABC):
         }
         found = [position.get(label) for label in labels]
         unknown = [label for label in labels if label not in position]
-        nearest = {fold(label): label for label in position}
+        # Beside names, "0" is more likely a node of the hierarchy than a position.
+        spelt = [label for label in position if isinstance(label, str)] or position
+        nearest = {fold(label): label for label in spelt}
         if close := [label for label in unknown if fold(label) in nearest]:
             pairs = (f"{show(c)} for {show(nearest[fold(c)])}" for c in close)
             raise ValueError(

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from scipy.special import logit, softmax
-from sklearn.metrics import f1_score
 
 
 class Targets(ABC):
@@ -54,20 +53,23 @@ class Targets(ABC):
 
     @property
     def shares(self) -> sparse.csr_array:
-        """(n_rows, n_labels + 1): each exact row, shared among its labels.
-
-        The last column is for the rows that have none.
-        """
-        members = self.memberships.astype(np.float32)
-        has_none = self.is_exact & (members.sum(axis=1) == 0)
-        shares = sparse.hstack([members, has_none[:, None]], "csr", np.float32)
-        return sparse.csr_array(
-            shares.multiply(1 / shares.sum(axis=1).clip(min=1)[:, None])
+        """(n_rows, n_labels + 1): `memberships`, and a column for `has_no_label`."""
+        return sparse.hstack(
+            [self.memberships, self.has_no_label[:, None]], "csr", np.float32
         )
 
     @property
+    def has_no_label(self) -> np.ndarray:
+        """Which rows are known to have none of the labels."""
+        return np.zeros(len(self), dtype=bool)
+
+    def judged_weights(self, weights: np.ndarray) -> np.ndarray:
+        """Return, for each label, the total weight of the rows that were judged on it."""
+        return np.full(self.memberships.shape[1], weights @ self.is_exact)
+
+    @property
     def is_exact(self) -> np.ndarray:
-        """Which rows have labels that are known in full."""
+        """Which rows are known to have just the labels in `memberships`, if judged."""
         return np.ones(len(self), dtype=bool)
 
     @property
@@ -234,20 +236,38 @@ class ClassSetTargets(ClassTargets):
 
 @dataclass(frozen=True, eq=False)
 class MultiLabelTargets(Targets):
-    """Any number of labels a row. The score is macro F1."""
+    """Any number of labels a row, of which some may not have been judged.
+
+    Rows share patterns of such gaps, so a label that a whole table lacks costs one cell.
+    The score is macro F1 on the cells that were judged.
+    """
 
     flags: sparse.csr_array  # (n_rows, n_labels) uint8
+    patterns: sparse.csr_array  # (n_patterns, n_labels) bool: true where not judged
+    pattern_of_row: np.ndarray  # (n_rows,)
 
     loss_form = "several_labels"
+
+    @classmethod
+    def judged(cls, flags: sparse.csr_array) -> Self:
+        """Return targets of which every cell was judged."""
+        no_gaps = sparse.csr_array((1, flags.shape[1]), dtype=bool)
+        return cls(flags, no_gaps, np.zeros(flags.shape[0], np.intp))
 
     def __len__(self) -> int:
         return self.flags.shape[0]
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return replace(self, flags=self.flags[rows])
+        return type(self)(self.flags[rows], self.patterns, self.pattern_of_row[rows])
 
     def followed_by(self, other: Self) -> Self:
-        return replace(self, flags=sparse.vstack([self.flags, other.flags], "csr"))
+        return type(self)(
+            sparse.vstack([self.flags, other.flags], "csr"),
+            sparse.vstack([self.patterns, other.patterns], "csr"),
+            np.append(
+                self.pattern_of_row, self.patterns.shape[0] + other.pattern_of_row
+            ),
+        )
 
     @property
     def memberships(self) -> sparse.csr_array:
@@ -257,21 +277,53 @@ class MultiLabelTargets(Targets):
     def y(self) -> np.ndarray:
         return self.flags.toarray()
 
+    @property
+    def is_labelled(self) -> np.ndarray:
+        return self._n_gaps < self.flags.shape[1]
+
+    @property
+    def has_no_label(self) -> np.ndarray:
+        return (self._n_gaps == 0) & (self.flags.sum(axis=1) == 0)
+
+    @property
+    def _n_gaps(self) -> np.ndarray:
+        return self.patterns.sum(axis=1)[self.pattern_of_row]
+
+    def judged_weights(self, weights: np.ndarray) -> np.ndarray:
+        of_patterns = np.bincount(self.pattern_of_row, weights, self.patterns.shape[0])
+        return weights.sum(dtype=float) - of_patterns @ self.patterns
+
     def loss_input(self) -> np.ndarray:
-        return self.y.astype(np.float32)
+        cells = self.y.astype(np.float32)
+        cells[self.patterns[self.pattern_of_row].nonzero()] = np.nan
+        return cells
 
     def truth_for(self, logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
         return self.y
 
     def prior_logits(self, weights: np.ndarray) -> np.ndarray:
-        # Half a row is added, so that a label with none keeps a finite logit.
-        return logit((weights @ self.flags + 0.5) / (weights.sum() + 1))
+        # Half a row is added, so that a label with none keeps a finite logit. One that
+        # was seldom judged leans on the share of all labels.
+        positives, totals = weights @ self.flags, self.judged_weights(weights)
+        usual = (positives.sum() + 0.5) / (totals.sum() + 1)
+        return logit(
+            (positives + 0.5) / (totals + 0.5 / min(usual, 0.5)).clip(min=positives + 1)
+        )
 
     def wanted_proba(self, logits: np.ndarray) -> np.ndarray:
         return self.loss_input()
 
     def score(self, predicted: Self, weights: np.ndarray | None = None) -> float:
-        true, given = (targets.flags.astype(np.int64) for targets in (self, predicted))
-        return f1_score(
-            true, given, average="macro", sample_weight=weights, zero_division=0
-        )
+        weights = np.ones(len(self)) if weights is None else weights
+        given = predicted.flags.tocoo()
+        counts = np.ones(given.nnz)
+        if self.patterns.nnz and given.nnz:
+            counts -= self.patterns[self.pattern_of_row[given.row], given.col]
+        n_given = np.bincount(given.col, weights[given.row] * counts, given.shape[1])
+        n_right = weights @ self.flags.multiply(predicted.flags)
+        totals = n_given + weights @ self.flags
+        f1 = np.divide(2 * n_right, totals, out=np.zeros(len(totals)), where=totals > 0)
+        is_judged = self.judged_weights(np.ones(len(self))) > 0
+        if not is_judged.any():
+            raise ValueError("No cell was judged, so there is nothing to score.")
+        return float(f1[is_judged].mean())

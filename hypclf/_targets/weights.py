@@ -55,7 +55,9 @@ def training_weights(
     elif isinstance(class_weight, Mapping):
         by_label = _read_mapping(class_weight, space)
     elif isinstance(class_weight, str) and class_weight == "balanced":
-        by_label = _balance(space, rows @ given, rows)
+        by_label = _balance(
+            space, rows @ given, targets[: len(rows)].judged_weights(rows)
+        )
     else:
         raise ValueError(
             "class_weight should be None, 'balanced' or a dict from label to weight; "
@@ -70,11 +72,11 @@ def training_weights(
     return _check_range(rows), _check_range(by_label)
 
 
-def _balance(space: LabelSpace, totals: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _balance(space: LabelSpace, totals: np.ndarray, judged: np.ndarray) -> np.ndarray:
     if space.multilabel:
-        wanted = rows.sum() - totals
+        wanted = judged - totals
         # A label that is never or always 1 has nothing to be balanced against.
-        usable = (totals > 0) & ~np.isclose(totals, rows.sum(), rtol=1e-9, atol=0)
+        usable = (totals > 0) & ~np.isclose(totals, judged, rtol=1e-9, atol=0)
     else:
         usable = totals > 0
         wanted = totals.sum() / max(usable.sum(), 1)

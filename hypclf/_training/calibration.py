@@ -17,7 +17,7 @@ from hypclf._parameters import TextParameters
 from hypclf._targets.space import LabelSpace
 
 from .batches import Examples
-from .data import Data
+from .data import Data, has_few_positives
 from .frame import head_logits
 from .plan import Plan
 
@@ -45,9 +45,10 @@ def tuned_rule(
 ) -> DecisionRule:
     """Fit the thresholds, if ``threshold`` leaves them open, or else the temperature."""
     if rule.thresholds is not None and isinstance(threshold, str):
-        best = tune_thresholds(logits(), examples, micro=threshold == "micro")
-        # A label that no training row has keeps its threshold of 1.
-        return replace(rule, thresholds=np.where(rule.thresholds < 1, best, 1.0))
+        # With few rows for each label, only one threshold for all can be found.
+        is_pooled = threshold == "micro" or has_few_positives(examples.targets)
+        calibrated = (chunk / rule.temperature for chunk in logits())
+        return rule.retuned(tune_thresholds(calibrated, examples, micro=is_pooled))
     if not rule.labels.multilabel and can_calibrate(examples):
         return replace(rule, temperature=fit_temperature(logits, examples))
     return rule
@@ -108,23 +109,25 @@ def first_rule(params: TextParameters, data: Data) -> DecisionRule:
     if params.scoring != "loss":
         get_scorer(params.scoring)
     thresholds = _read_thresholds(params.threshold, data.labels)
-    if thresholds is not None:
-        # A label that no training row has had is never predicted.
-        counts = data.train.targets.memberships.sum(axis=0) + data.carried_support
-        thresholds[counts == 0] = 1.0
-    if data.earlier is None:
-        return DecisionRule(data.labels, thresholds=thresholds)
-    old, known = data.earlier.rule, data.known
-    if (
-        thresholds is not None
-        and old.thresholds is not None
-        and isinstance(params.threshold, str)
-    ):
-        earlier = np.broadcast_to(old.thresholds, old.classes_.shape)
-        usable, kept = earlier[earlier < 1], np.where(known >= 0, earlier[known], 1)
-        usual = np.median(usable) if len(usable) else 0.5
-        thresholds = np.where(thresholds < 1, np.where(kept < 1, kept, usual), 1)
-    return DecisionRule(data.labels, old.temperature, thresholds)
+    old = data.earlier and data.earlier.rule
+    rule = DecisionRule(data.labels, old.temperature if old else 1.0, thresholds)
+    if thresholds is None:
+        return rule
+
+    targets, is_open = data.train.targets, isinstance(params.threshold, str)
+    if old is not None and is_open:
+        earlier = np.broadcast_to(np.asarray(old.thresholds), old.classes_.shape)
+        usual = np.median(earlier[earlier < 1]) if (earlier < 1).any() else 0.5
+        kept = np.where(data.known >= 0, earlier[data.known], 1)
+        thresholds = np.where(kept < 1, kept, usual)
+    # A label is never predicted if it has had no row, and its name is of no use.
+    has_rows = targets.memberships.sum(axis=0) + data.carried_support > 0
+    has_name = ~data.is_unreadable & params._starts_from_names
+    thresholds[~(has_rows | has_name)] = 1.0
+    at_least_one = is_open and not targets.has_no_label.any()
+    if old is not None:
+        at_least_one &= old.at_least_one
+    return replace(rule, thresholds=thresholds, at_least_one=bool(at_least_one))
 
 
 def _read_thresholds(threshold: Any, labels: LabelSpace) -> np.ndarray | None:
@@ -150,7 +153,9 @@ def tune_thresholds(
     for chunk, rows in _with_rows(logits, examples):
         passed = np.searchsorted(_CUTOFFS, chunk - centres)  # (n_rows, n_labels)
         weights = np.broadcast_to(rows.weights[:, None], passed.shape)
-        predicted += _weight_above_cutoffs(passed, weights)
+        predicted += _weight_above_cutoffs(
+            passed, weights * ~np.isnan(rows.targets.loss_input())
+        )
         hits += _weight_above_cutoffs(passed, weights * rows.y)
     if micro:
         hits[:], predicted[:], positives[:] = (

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from hypclf._inputs.tables import show_some
+from hypclf._inputs.tables import read_header, show_some
 from hypclf._inputs.texts import Columns, read_features, read_texts
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._model.model import Model
@@ -40,6 +41,8 @@ _MANY_ROWS, _FEW_DISTINCT_ROWS = 10_000, 10
 _SHARE_TO_FINE_TUNE, _COVERAGE_TO_FINE_TUNE = 0.45, 0.9
 # The rows of each class that a model is taken to have had, if it has no record of them.
 _USUAL_SUPPORT = 10
+_POSITIVES_TO_TUNE = 10
+_COVERAGE_TO_START = 0.25
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ class Data:
     earlier: Model | None  # the model of a warm start
     # (n_earlier_labels, n_labels): true for what each of that model's labels became.
     lineage: sparse.csr_array
+    has_crosswalk: bool
 
     @property
     def earlier_support(self) -> np.ndarray:
@@ -77,9 +81,24 @@ class Data:
             return np.zeros(len(self.labels), np.int64)
         return carried_support(self.lineage, self.earlier_support)
 
+    @property
+    def starts_afresh(self) -> bool:
+        """Whether there is no earlier model, or only one of names that is better made anew.
+
+        Its names may have changed. And only a start learns how common each label is.
+        """
+        if self.earlier is None:
+            return True
+        statistics = self.earlier.statistics
+        if statistics is None or statistics.counts.any() or self.has_crosswalk:
+            return False
+        has_rows = self.train.targets.memberships.sum(axis=0) > 0
+        is_wide = self.labels.multilabel and has_rows.mean() >= _COVERAGE_TO_START
+        return is_wide or not len(self.train)
+
     def may_fine_tune(self, params: TextParameters) -> bool:
         """Tell whether these rows are enough to train on, with no earlier ones."""
-        if self.earlier is None:
+        if self.starts_afresh:
             return True
         if params._precomputed or params.n_trainable_layers == 0:
             return False
@@ -111,7 +130,12 @@ class Data:
         if params.validation_fraction is None or not self.may_fine_tune(params):
             return False
         if self.labels.multilabel and isinstance(params.threshold, str):
-            return True
+            share = params.validation_fraction
+            if isinstance(share, Integral):
+                share /= max(len(self.train), 1)
+            has_own = params.head_init == "prototypes"  # thresholds, from its start
+            if not (has_own and has_few_positives(self.train.targets, share)):
+                return True
         if params.early_stopping == "auto":
             return self.train.targets.is_exact.sum() > _MANY_ROWS
         return bool(params.early_stopping)
@@ -161,18 +185,18 @@ def read_data(
     """Check the arguments of ``fit``, before anything slow is done."""
     if (X_val is None) != (y_val is None):
         raise ValueError("X_val and y_val go together. Pass both, or neither.")
-    if X_unlabeled is not None and not params._classes_are_given:
-        raise ValueError(
-            "X_unlabeled needs to know the classes. Pass classes='leaves' with a "
-            "hierarchy, or classes=sorted(set(y))."
-        )
     if crosswalk is not None and earlier is None:
         raise ValueError(
             "crosswalk says what became of a fitted model's labels, so it needs "
             "warm_start=True and a model that is fitted."
         )
     (inputs, unlabelled, val_inputs), columns = _read_inputs(
-        params, earlier, X=X, X_unlabeled=X_unlabeled, X_val=X_val
+        params,
+        earlier,
+        read_header(y) is not None,
+        X=X,
+        X_unlabeled=X_unlabeled,
+        X_val=X_val,
     )
     n_rows, n_unlabelled, n_val = map(num_samples, (inputs, unlabelled, val_inputs))
     settings = {
@@ -189,6 +213,11 @@ def read_data(
             y, n_rows, edition, crosswalk=crosswalk, **settings
         )
     row_groups = read_groups(groups, n_rows)
+    if n_unlabelled and (labels.multilabel or not params._classes_are_given):
+        raise ValueError(
+            "X_unlabeled needs one class a row, and to know the classes. Pass "
+            "classes='leaves' with a hierarchy, or classes=sorted(set(y))."
+        )
     if n_unlabelled:
         inputs = join(inputs, unlabelled)
         targets = targets.followed_by(labels.encode(None, n_unlabelled))
@@ -218,9 +247,15 @@ def read_data(
         groups=row_groups,
         earlier=earlier,
         lineage=lineage,
+        has_crosswalk=crosswalk is not None,
     )
     _check_every_class_can_be_learned(params, data)
     return data
+
+
+def has_few_positives(targets: Targets, share: float = 1.0) -> bool:
+    """Tell whether this share of the rows is too few to tune each label's threshold on."""
+    return bool(share * np.median(targets.memberships.sum(axis=0)) < _POSITIVES_TO_TUNE)
 
 
 def _support(model: Model | None) -> np.ndarray:
@@ -244,7 +279,7 @@ def _read_y_val(labels: LabelSpace, y_val: Any, n_rows: int) -> Targets:
 
 
 def _read_inputs(
-    params: TextParameters, earlier: Model | None, **arguments: Any
+    params: TextParameters, earlier: Model | None, y_has_header: bool, **arguments: Any
 ) -> tuple[list[Inputs], Columns]:
     """Read each table of rows, and check that all have the same columns."""
     if earlier is not None and params._precomputed != (earlier.network.encoder is None):
@@ -256,7 +291,7 @@ def _read_inputs(
     parts: list[Inputs] = []
     columns = earlier.columns if earlier else None
     for name, X in arguments.items():
-        may_be_empty = params._classes_are_given or earlier is not None
+        may_be_empty = params._classes_are_given or earlier is not None or y_has_header
         is_empty = may_be_empty and hasattr(X, "__len__") and not num_samples(X)
         if is_empty or (X is None and name != "X"):
             parts.append([])
@@ -275,8 +310,10 @@ def _read_inputs(
 
 
 def _check_every_class_can_be_learned(params: TextParameters, data: Data) -> None:
-    if not params._classes_are_given:
+    if not (params._classes_are_given or data.labels.multilabel):
         return
+    if data.labels.multilabel and len(data.train):
+        return  # A label that cannot be learned is never predicted.
     counts = data.train.targets.memberships.sum(axis=0)
     is_blind = (counts == 0) & (data.known < 0)
     if is_blind.any() and params.head_init == "random":

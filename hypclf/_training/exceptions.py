@@ -72,6 +72,8 @@ def wrong_cells(memory: Memory, vectors: Vectors, targets: Targets) -> sparse.cs
     for part in memory.chunks(len(vectors)):
         logits = memory.logits(vectors[part].to_array())
         wanted = targets[part].wanted_proba(logits)
+        if memory.competition is not None:
+            logits = memory.competition.logits(logits)
         parts.append(sparse.csr_array(rule.misses(rule.temperature * logits, wanted)))
     return sparse.vstack(parts, format="csr")
 

@@ -41,7 +41,9 @@ def finish_model(
 
     # Training has only taught a class with no rows never to be the answer.
     has_rows = train.shares.sum(axis=0)[:-1] > 0
-    is_placed = model.network.head.linear is not None and not model.labels.multilabel
+    is_placed = (
+        model.network.head.scaling != "none" and model.network.head.linear is not None
+    )
     if is_placed and has_rows.any() and not has_rows.all():
         prior = names.prior(statistics.scatter.width, names.readable_vectors())
         draws = np.random.default_rng(rng.randint(2**31))

@@ -48,7 +48,7 @@ def fit_model(
         names = replace(names, runtime=replace(names.runtime, dtype=dtype))
 
     before, arguments = None, (params, rows, names, rule, run.rng, build_method)
-    if data.earlier is None:
+    if data.starts_afresh:
         model, loss, rows = start_model(*arguments)
     else:
         model, loss, rows, before = update_model(*arguments)
@@ -57,7 +57,7 @@ def fit_model(
             model if valid is None else calibrated(model, valid, params, names.runtime)
         )
 
-    is_warm = data.earlier is not None
+    is_warm = not data.starts_afresh
     plan = make_plan(params, model, rows, loss, device, run.seed, is_warm)
     first_lead = None if is_warm else mean_lead(model)
     stem = run.checkpoint_stem

@@ -112,7 +112,7 @@ def make_plan(
     # 1e-3 for 400 features, and less for more, as their updates add up.
     head_rate = 0.02 / math.sqrt(len(network.head.center))
     rows_per_class = len(train) / network.head.settings["n_labels"]
-    if model.statistics is not None and not model.labels.multilabel:
+    if model.statistics is not None:
         head_rate *= np.clip(model.statistics.signal_to_noise() / _CLEAR_SIGNAL, 0.1, 1)
     if trained is None:
         rate = head_rate = _chosen(params.learning_rate, head_rate)

@@ -16,6 +16,7 @@ from torch import nn
 
 from hypclf._label_model.belief import Belief
 from hypclf._label_model.regression import Problem, solve
+from hypclf._label_model.several import Competition
 from hypclf._label_model.vectors import Vectors
 from hypclf._model.model import Model
 
@@ -50,15 +51,24 @@ class Memory:
     rng: np.random.Generator
 
     def logits(self, vectors: np.ndarray) -> np.ndarray:
-        """Return the calibrated logits for dense vectors in the head's frame."""
+        """Return the calibrated logits, before competition, of vectors in the frame."""
         logits = head_logits(self.model.network.head, vectors)
         return logits / np.float32(self.model.rule.temperature)
 
-    def proba(self, logits: np.ndarray) -> np.ndarray:
-        """Turn those into probabilities."""
-        return (
-            expit(logits) if self.model.labels.multilabel else softmax(logits, axis=1)
-        )
+    @property
+    def competition(self) -> Competition | None:
+        """How a multi-label model's scores become its logits; None for any other."""
+        if not self.model.labels.multilabel:
+            return None
+        if (competition := self.model.network.head.competition) is None:
+            return Competition(0.0, 0.0)
+        return Competition(*competition.tolist())
+
+    def proba(self, scores: np.ndarray) -> np.ndarray:
+        """Turn `logits` into probabilities."""
+        if self.competition is None:
+            return softmax(scores, axis=1)
+        return expit(self.competition.logits(scores))
 
     def chunks(self, n_rows: int) -> Iterable[slice]:
         """Cut rows into runs whose vectors and logits take little memory."""
@@ -142,8 +152,7 @@ class Correction:
 
         parts = zip(*(self._cut_down(lesson) for lesson in lessons), strict=True)
         features, logits, others, targets = map(np.concatenate, parts)
-        competing = None if memory.model.labels.multilabel else others
-        self.problem = Problem(features, logits, competing, targets)
+        self.problem = Problem(features, logits, others, targets, memory.competition)
 
     def apply(self, row_weights: np.ndarray) -> None:
         """Change the head, given the weight of each row of the lessons."""

@@ -6,14 +6,15 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import row_norms
 from torch import nn
 
 from hypclf._label_model import unlabelled
 from hypclf._label_model.belief import Belief
-from hypclf._label_model.discriminant import cross_validate
-from hypclf._label_model.posterior import fit_parameters
+from hypclf._label_model.discriminant import Discriminant, cross_validate
+from hypclf._label_model.several import Coefficients, cross_validate_several, expected_thresholds
 from hypclf._label_model.statistics import Statistics
 from hypclf._label_model.vectors import Matrix, Vectors
 from hypclf._model.decision import DecisionRule
@@ -23,7 +24,7 @@ from hypclf._nn.heads import Head
 from hypclf._nn.network import Network
 from hypclf._nn.tokens import TokenTable
 from hypclf._parameters import TextParameters
-from hypclf._targets.targets import ClassSetTargets, Targets
+from hypclf._targets.targets import ClassSetTargets, MultiLabelTargets, Targets
 from hypclf._warnings import warn
 
 from .batches import Examples
@@ -62,11 +63,22 @@ class Guide(NamedTuple):
 BuildMethod = Callable[..., tuple[Head, nn.Module, dict[str, Any]]]
 
 
-class _Start(NamedTuple):
+class _Sample(NamedTuple):
+    """The rows that place the labels, under the untrained encoder."""
+
     frame: Frame
+    vectors: Vectors
+    targets: Targets
+    names: np.ndarray | None  # the encoder's vectors of the readable names
+
+
+class _Start(NamedTuple):
+    """The label model, and how it becomes a head."""
+
     belief: Belief
-    sharpness: float
-    train: Examples
+    coefficients: Coefficients
+    held_out: np.ndarray | None  # some rows' probabilities, for multi-label y
+    train: Examples  # the rows to train on
 
 
 def start_model(
@@ -81,13 +93,10 @@ def start_model(
     data, encoder = names.data, names.encoder
     from_model = params.head_init == "prototypes"
     scaling = "overall" if encoder is None else "rows"
-    start = cache(lambda: _start(params, train, names, scaling, rng))
+    sample = cache(lambda: _sample(params, train, names, scaling, rng))
+    start = cache(lambda: _start(params, train, names, sample(), rng))
     guide = Guide(
-        lambda: start().belief.means,
-        names.vectors,
-        train.targets,
-        train.weights,
-        rng,
+        lambda: start().belief.means, names.vectors, train.targets, train.weights, rng
     )
     head, loss, relations = build_method(
         guide,
@@ -96,66 +105,97 @@ def start_model(
         dropout=float(params.dropout),
         scaling=scaling if from_model else "none",
         rejects_zeros=encoder is None and _zeros_are_odd(train.inputs),
+        competes=from_model and data.labels.multilabel,
     )
     rule = replace(rule, implied=relations.pop("implied", None))
     support = train.targets.memberships.sum(axis=0).astype(np.int64)
     network = Network(encoder, head).eval()
     model = Model(data.columns, network, rule, support=support, **relations)
 
-    rows = train if train.targets.is_exact.all() else start().train
     if not from_model:
         if encoder and encoder.normalize:  # The rates suit features of about 1.
             head.spread.fill_(encoder.width**-0.5)
-        return model, loss, rows
+        return model, loss, train if train.targets.is_exact.all() else start().train
 
-    frame, belief, sharpness, _ = start()
-    frame.give_to(head)
+    belief, coefficients, held_out, rows = start()
+    sample().frame.give_to(head)
     if head.linear is not None:
+        log_priors = rows.targets.prior_logits(rows.weights)
         # A weight on a label's positive cases multiplies its odds.
         boosts = np.log(data.positive_weights.clip(min=1e-6))
-        log_priors = rows.targets.prior_logits(rows.weights) + boosts
-        found = belief.discriminant
-        head.clear_linear_layer()
-        biases = sharpness * found.biases + log_priors
-        add_to_layer(head.linear, slice(None), sharpness * found.weights, biases)
-    return replace(model, statistics=belief.statistics), loss, rows
+        _start_head(head, belief.discriminant, coefficients, log_priors, boosts)
+    if held_out is not None and isinstance(params.threshold, str):
+        rule = rule.retuned(expected_thresholds(held_out, micro=params.threshold == "micro"))
+    return replace(model, rule=rule, statistics=belief.statistics), loss, rows
+
+
+def _start_head(
+    head: Head,
+    discriminant: Discriminant,
+    coefficients: Coefficients,
+    log_priors: np.ndarray,
+    boosts: np.ndarray,
+) -> None:
+    assert head.linear is not None
+    biases = coefficients.of_biases * discriminant.biases + boosts
+    biases += coefficients.of_log_priors * (log_priors - log_priors.mean())
+    head.clear_linear_layer()
+    add_to_layer(
+        head.linear, slice(None), coefficients.of_weights * discriminant.weights, biases
+    )
+    if head.competition is not None:
+        head.competition.detach().copy_(torch.tensor(coefficients[3:]))
+
+
+def _sample(
+    params: TextParameters,
+    train: Examples,
+    names: Names,
+    scaling: str,
+    rng: np.random.RandomState,
+) -> _Sample:
+    rows = train[_exact_rows(params, train, rng)]
+    matrix, name_vectors = encode(rows, names, params.verbose), names.readable_vectors()
+    centre = _centre(matrix, rows.targets.shares, name_vectors)
+    frame = Frame.around(centre, matrix, scaling)
+    return _Sample(frame, frame.apply(matrix), rows.targets, name_vectors)
 
 
 def _start(
     params: TextParameters,
     train: Examples,
     names: Names,
-    scaling: str,
+    sample: _Sample,
     rng: np.random.RandomState,
 ) -> _Start:
     """Fit the label model to the untrained encoder's vectors."""
-    exact = _exact_sample(params, train, rng)
-    matrix = encode(train[exact], names, params.verbose)
-    shares = train.targets[exact].shares
-    name_vectors = names.readable_vectors()
-    frame = Frame.around(_centre(matrix, shares, name_vectors), matrix, scaling)
-    vectors = frame.apply(matrix)
+    vectors, shares = sample.vectors, sample.targets.shares
+    belief = Belief.fit(
+        Statistics.of(vectors, shares), names.prior(vectors.width, sample.names)
+    )
+    prior, parameters = belief.prior, belief.parameters
+    if isinstance(sample.targets, MultiLabelTargets):
+        found = cross_validate_several(vectors, sample.targets, prior, parameters)
+        return _Start(belief, *found, train)
 
-    statistics = Statistics.of(vectors, shares)
-    prior = names.prior(vectors.width, name_vectors)
-    parameters = fit_parameters(statistics[:-1], prior)
-    log_priors = train.targets[exact].prior_logits(np.ones(len(exact)))
+    log_priors = sample.targets.prior_logits(np.ones(len(vectors)))
     parameters, sharpness = cross_validate(
         vectors, shares[:, :-1], prior, parameters, log_priors
     )
-    belief = Belief(statistics, prior, parameters)
+    belief = replace(belief, parameters=parameters)
+    coefficients = Coefficients(sharpness, sharpness, 1.0, 0.0, 0.0)
     if train.targets.is_exact.all():
-        return _Start(frame, belief, sharpness, train)
+        return _Start(belief, coefficients, None, train)
 
     inexact = train[np.flatnonzero(~train.targets.is_exact & (train.weights > 0))]
-    others = frame.apply(encode(inexact, names, params.verbose))
+    others = sample.frame.apply(encode(inexact, names, params.verbose))
     kept = typical_rows(others, vectors, shares, belief)
     inexact, others = inexact[kept], others[kept]
     rows = train[np.flatnonzero(train.targets.is_exact)]
     if len(inexact):
         belief, log_sizes = with_clusters(belief, others, inexact.targets)
         rows = _with_guesses(rows, inexact, others, belief, log_sizes, rng)
-    return _Start(frame, belief, sharpness, rows)
+    return _Start(belief, coefficients, None, rows)
 
 
 def encode(rows: Examples, names: Names, verbose: int) -> Matrix:
@@ -218,7 +258,7 @@ def _with_guesses(
     return replace(rows, is_mostly_guessed=True)
 
 
-def _exact_sample(
+def _exact_rows(
     params: TextParameters, train: Examples, rng: np.random.RandomState
 ) -> np.ndarray:
     """Return the rows that place the labels: all, unless they are yet to be encoded."""

@@ -92,7 +92,7 @@ def update_model(
     evidence = np.where(is_mistake, fairness, 1)
     after, added = _with_new_rows(before, vectors, train, evidence)
 
-    if len(train) and not model.labels.multilabel:
+    if len(train):
         _follow_statistics(memory, after, sharpness, carried)
     memory = replace(memory, belief=after)
     if len(carried):
@@ -175,6 +175,7 @@ def _inherit(
         dropout=float(params.dropout),
         scaling=old_head.scaling,
         rejects_zeros=old_head.rejects_zeros,
+        competes=old_head.competition is not None,
     )
     head.inherit(old_head, torch.from_numpy(data.known))
     rule = replace(rule, implied=relations.pop("implied", None))

@@ -132,6 +132,8 @@ def _call_scorer(
     rows = np.flatnonzero(examples.weights)
     logits, examples = logits[rows], examples[rows]
     y = examples.targets.truth_for(logits, rule.classes_)
+    if rule.labels.multilabel:  # A scorer takes no gaps, so they become sure zeros.
+        logits = np.where(np.isnan(examples.targets.loss_input()), logits.min(), logits)
     is_known = examples.targets.is_possible
     if rule.labels.multilabel:
         counts = y.sum(axis=0)

@@ -38,4 +38,4 @@ def read_training_labels(estimator: Any, y: Any, n_rows: int) -> tuple[Targets, 
     parsed = read_y(y, n_rows)
     if isinstance(parsed, Column):
         return ClassTargets(parsed.codes, len(parsed.values)), False
-    return MultiLabelTargets(parsed.flags), False
+    return MultiLabelTargets.judged(parsed.flags), False

@@ -13,7 +13,7 @@ from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._sklearn import HasMethods, num_samples, validate_params
 from hypclf._targets.cells import BLANK, Column, read_y
 from hypclf._targets.split import deal_folds, find_units
-from hypclf._targets.targets import ClassTargets, Targets
+from hypclf._targets.targets import ClassTargets, MultiLabelTargets, Targets
 from hypclf._view.roles import OwnClassifier
 from hypclf._view.rows import parts_of, read_training_labels, take
 from hypclf._view.view import View, view_of
@@ -147,9 +147,10 @@ def _judge_sets(view: View, X: Any, y: Any) -> Iterator[Verdicts]:
     suggestions = view.labels
     if view.names is None and table.names is not None:
         suggestions = np.array(table.names, dtype=object)
-    flags, own = table.flags, suggestions
+    own = suggestions
+    targets: Targets = MultiLabelTargets.judged(table.flags)
     if view.own_space is not None:
-        flags = view.own_space.encode(y, len(table)).memberships
+        targets = view.own_space.encode(y, len(table))
     if table.from_lists:  # They may name labels that the other folds lack.
         own = np.array(table.names, dtype=object)
 
@@ -157,7 +158,8 @@ def _judge_sets(view: View, X: Any, y: Any) -> Iterator[Verdicts]:
         yield (
             [own[row == 1].tolist() for row in table.flags[part].toarray()],
             [suggestions[row].tolist() for row in view.predicted_flags(X, part, proba)],
-            np.abs(flags[part].toarray() - proba).max(axis=1),
+            # A cell that was not judged is NaN, which fmax passes over.
+            np.fmax.reduce(np.abs(targets[part].loss_input() - proba), axis=1),
         )
 
 

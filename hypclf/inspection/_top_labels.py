@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.sparse import csc_array
 
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.lookup import classes_below, locate
+from hypclf._labels.lookup import classes_below, locate, node_proba
 from hypclf._sklearn import HasMethods, Interval, num_samples, validate_params
 from hypclf._view.view import view_of
 from hypclf._warnings import one_call
@@ -48,7 +48,8 @@ def top_labels(
     depth : int, default=None
         List the nodes of this :meth:`~hypclf.LabelHierarchy.depth` in place of the
         classes below them. A node's probability is the sum of its classes', or for
-        multi-label data the largest. A class above that depth stands for itself.
+        multi-label data that of any of them, if they are independent. A class above
+        that depth stands for itself.
     hierarchy : LabelHierarchy or anything that it takes, default=None
         For `depth`. By default, the classifier's.
 
@@ -85,7 +86,7 @@ def top_labels(
         if is_multilabel and k is None:
             chosen = view.predicted_flags(X, part, proba)
         if members is not None:
-            proba = _largest(proba, members) if is_multilabel else proba @ members
+            proba = node_proba(proba, members, multilabel=is_multilabel)
             chosen = None if chosen is None else chosen @ members
         if chosen is None:
             chunks.append(_tabulate(proba, labels, k or 1))
@@ -110,10 +111,6 @@ def _nodes_at(
     used, columns = np.unique(above[kept], return_inverse=True)
     members = csc_array((np.ones(len(columns), dtype=bool), (rows[kept], columns)))
     return np.array(hierarchy.nodes, dtype=object)[used], members
-
-
-def _largest(proba: np.ndarray, members: csc_array) -> np.ndarray:
-    return np.maximum.reduceat(proba[:, members.indices], members.indptr[:-1], axis=1)
 
 
 def _tabulate(proba: np.ndarray, labels: np.ndarray, k: int) -> pd.DataFrame:

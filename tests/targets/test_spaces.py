@@ -248,7 +248,7 @@ class TestPhrases:
         ("descriptions", "message"),
         [
             ({"Glad ": "a", "sad": "b"}, "'Glad ' for 'glad'"),
-            ({"0": "a"}, "'0' for 0"),
+            ({"0": "a"}, "matches no label"),
             ({"joy": "a"}, "matches no label"),
             ({"glad": "a", 0: "b"}, "more than once: 'glad'"),
             ({"glad": ["a", "b"]}, "one string"),
