@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from hypclf._training.names import Families
     from hypclf._training.start import Guide
 
+_ROWS_FOR_FULL_BOOST = 200
+
 
 @dataclass(eq=False, repr=False)
 class GroupedBertClassifier(TextClassifier):
@@ -56,8 +58,9 @@ class GroupedBertClassifier(TextClassifier):
     loss : {{"reweighted", "cross_entropy", "summed"}}, default="reweighted"
         For multi-label y, ``"cross_entropy"`` is the mean over the labels.
         ``"reweighted"`` also weights a label's positive cases by the square root of the
-        odds against it, without biasing its probability. ``"summed"``, the paper's,
-        adds up the mean of each group. For single-label y they are the same.
+        odds against it, without biasing its probability. That weight fades to 1 for a
+        label with few rows. ``"summed"``, the paper's, adds up the mean of each
+        group. For single-label y they are the same.
     skip_connection : bool, default=True
         Whether a linear layer goes straight from the encoder to the labels, beside
         the paper's head. With it, the shared layer also gets a ReLU.
@@ -217,9 +220,7 @@ class GroupedBertClassifier(TextClassifier):
         members = [names[groups == group].tolist() for group in np.unique(groups)]
         boosts = torch.ones_like(weights)
         if self.loss == "reweighted" and labels.multilabel:
-            boosts = torch.tensor(
-                np.exp(-guide.targets.prior_logits(guide.weights) / 2)
-            ).float()
+            boosts = torch.from_numpy(_boosts(guide)).float()
         earlier = (
             None if data.starts_afresh else data.earlier and data.earlier.network.head
         )
@@ -254,6 +255,16 @@ class GroupedBertClassifier(TextClassifier):
             guide.targets.memberships if vectors is None else np.zeros((1, len(labels)))
         )
         return grouper.fit(flags).labels_
+
+
+def _boosts(guide: Guide) -> np.ndarray:
+    """Return the root of the odds against each label, or less if it has few rows.
+
+    Heavy weights on a few rows would only teach the head those rows by heart.
+    """
+    n_positives = guide.targets.memberships.sum(axis=0)
+    trust = np.minimum(n_positives / _ROWS_FOR_FULL_BOOST, 1)
+    return np.exp(-trust * guide.targets.prior_logits(guide.weights) / 2)
 
 
 def _in_label_order(vectors: Any, labels: LabelSpace) -> np.ndarray:
