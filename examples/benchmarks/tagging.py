@@ -53,7 +53,10 @@ class TfidfSvm:
 
     @staticmethod
     def _fit_labels(features, Y, C):
-        weights, biases = np.zeros((Y.shape[1], features.shape[1])), np.full(Y.shape[1], -9.0)
+        weights, biases = (
+            np.zeros((Y.shape[1], features.shape[1])),
+            np.full(Y.shape[1], -9.0),
+        )
         for label in np.flatnonzero(Y.any(axis=0)):
             svm = LinearSVC(C=C, tol=1e-2, random_state=0).fit(features, Y[:, label])
             weights[label], biases[label] = svm.coef_[0], svm.intercept_[0]
@@ -79,7 +82,9 @@ MODELS = {
     "given_groups": lambda task, seed: GroupedBertClassifier(groups_of(task)),
     "random_groups": lambda task, seed: GroupedBertClassifier(groups_of(task, seed)),
     "tree": lambda task, seed: HypEmoClassifier(task.hierarchy),
-    "shuffled_tree": lambda task, seed: HypEmoClassifier(shuffled_hierarchy(task, seed)),
+    "shuffled_tree": lambda task, seed: HypEmoClassifier(
+        shuffled_hierarchy(task, seed)
+    ),
     "no_tree": lambda task, seed: HypEmoClassifier(None),
     "svm": lambda task, seed: TfidfSvm(),
 }

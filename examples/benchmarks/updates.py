@@ -82,7 +82,7 @@ def rounds(trial):
 
 
 def mistakes(trial):
-    """An update with the model's own mistakes, and then five of one row a class."""
+    """Update with the model's own mistakes, then five times with a row a class."""
     clf, _ = trial.first()
     X, y = trial.rows(np.flatnonzero(trial.turns >= N_LATER_ROUNDS)[:3000])
     wrong = np.flatnonzero(clf.predict(X) != y)[:N_MISTAKES]
@@ -105,7 +105,7 @@ def some_classes(trial):
 
 
 def new_classes(trial):
-    """A tenth of the classes are left out of the first fit, and then added."""
+    """Leave a tenth of the classes out of the first fit, and then add them."""
     new = trial.some_classes(len(set(trial.y)) // 10)
     is_first, is_new = trial.turns < 0, np.isin(trial.y, new)
     clf = clone(trial.template).fit(*trial.rows(is_first & ~is_new))
@@ -121,7 +121,7 @@ def new_classes(trial):
 
 
 def no_rows(trial):
-    """A fresh fit in which five classes have only their names."""
+    """Fit afresh, with only the names of five classes."""
     bare = trial.some_classes(5)
     template = clone(trial.template).set_params(classes="leaves")
     rows = trial.rows((trial.turns < 0) & ~np.isin(trial.y, bare))
@@ -152,7 +152,7 @@ def merge(trial):
 
 
 def split(trial):
-    """The classes are first the leaves' parents, and then the leaves."""
+    """Fit the leaves' parents, and then split them into the leaves."""
     tree = trial.task.hierarchy
     parent_of = {leaf: tree.parents(leaf)[0] for leaf in tree.leaves}
     first_child = {parent: tree.children(parent)[0] for parent in parent_of.values()}

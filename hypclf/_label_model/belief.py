@@ -14,7 +14,7 @@ from .statistics import Statistics
 
 @dataclass(frozen=True, eq=False)
 class Belief:
-    """Statistics, with a group for each label and a last one for rows that have none."""
+    """Statistics with a group for each label, and a last one for rows with none."""
 
     statistics: Statistics
     prior: Prior
@@ -41,13 +41,13 @@ class Belief:
 
     @property
     def masses(self) -> np.ndarray:
-        """How many rows each group stands for, with those that a label's prior is worth."""
+        """How many rows each group stands for, with those that its prior is worth."""
         masses = self.statistics.counts.copy()
         masses[:-1] += self.parameters.prior_worth
         return masses
 
     def nearness(self, labels: np.ndarray) -> np.ndarray:
-        """Return the cosines of some labels' means with every label's: (n, n_labels)."""
+        """Return the cosines of some labels' means with all: (n, n_labels)."""
         directions = normalize(self.means)
         return directions[labels] @ directions.T
 

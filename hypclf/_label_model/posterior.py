@@ -22,8 +22,8 @@ _CELLS_TO_FIT, _FEWEST_DIMENSIONS = 2**15, 16
 _VARIANCE_BOUNDS = (1e-2, 1e4)
 _MOST_PRIOR_WORTH = 4.0
 _MADE_UP_CLASSES = 1
-# The root's offset is how far all texts lie from where they were expected. There is only
-# one, so its variance is not fitted.
+# The root's offset is how far all texts lie from where they were expected. There is
+# only one, so its variance is not fitted.
 _ROOT_VARIANCE = 0.3
 
 
@@ -31,7 +31,7 @@ _ROOT_VARIANCE = 0.3
 class Prior:
     """What is known of the classes before any row."""
 
-    # (n_classes, n_families): 1 where the class is below the node. The last is above all.
+    # (n_classes, n_families): 1 if the class is below the node. The last is the root.
     families: sparse.csr_array
     # (0 or 2, n_classes, width): the vector of each class's name, and of its families'.
     names: np.ndarray
@@ -93,7 +93,7 @@ class Parameters:
 
     @property
     def prior_worth(self) -> float:
-        """How many rows a class's name and families are worth, if no more than a few."""
+        """How many rows a class's name and families are worth, up to a few."""
         return min(1 / self.class_variance, _MOST_PRIOR_WORTH)
 
     def with_rows_counting(self, share: float) -> Self:
@@ -227,7 +227,7 @@ def _offset_variances(families: sparse.csr_array, parameters: Parameters) -> np.
 def _factorise(
     counts: np.ndarray, families: sparse.csr_array, parameters: Parameters
 ) -> tuple[Callable[[np.ndarray], np.ndarray], float]:
-    """Return a solver for the sample means' covariance (Eq. 2), and its log determinant.
+    """Return a solver and the log determinant of the means' covariance (Eq. 2).
 
     By Woodbury's identity, only a matrix of families by families is factorised. A class
     with no rows has a precision of zero, and so drops out.

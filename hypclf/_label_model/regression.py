@@ -27,7 +27,7 @@ class Problem:
     competition: Competition | None
 
     def evaluate(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return each row's loss but for a constant, its slopes, and the probabilities."""
+        """Return each row's loss less a constant, its slopes and probabilities."""
         top = np.maximum(scores.max(axis=1), self.others)
         shares = np.exp(scores - top[:, None])
         sums = shares.sum(axis=1) + np.exp(self.others - top)
@@ -50,7 +50,7 @@ def solve(
     weights: np.ndarray,
     precisions: np.ndarray,
 ) -> np.ndarray:
-    """Minimise the rows' weighted loss, plus half of each label's precision · |change|².
+    """Minimise the rows' weighted loss, plus each label's precision · |change|² / 2.
 
     Returns
     -------

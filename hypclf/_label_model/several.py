@@ -33,7 +33,7 @@ class Competition(NamedTuple):
     def logits(
         self, scores: np.ndarray, totals: np.ndarray | None = None
     ) -> np.ndarray:
-        """Apply it. ``totals`` is the log-sum-exp, if some labels' scores are left out."""
+        """Apply it. ``totals`` is the log-sum-exp, if some scores are left out."""
         if totals is None:
             totals = logsumexp(scores, axis=1)
         return scores + (self.offset - self.strength * totals)[:, None]
@@ -94,7 +94,7 @@ def _fit_coefficients(
         steps: np.ndarray,
     ) -> tuple[Coefficients, np.ndarray, np.ndarray, np.ndarray]:
         found = Coefficients(*(USUAL + _LEEWAY * steps).tolist())
-        scores = terms @ np.float32(found[:3])
+        scores = terms @ np.array(found[:3], dtype=np.float32)
         totals = logsumexp(scores, axis=1)
         return found, scores, totals, Competition(*found[3:]).logits(scores, totals)
 

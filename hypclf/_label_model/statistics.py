@@ -85,7 +85,7 @@ class Statistics:
         return type(self)(counts, means, scatter)
 
     def signal_to_noise(self) -> float:
-        """Compare the means' spread with their own error. It is 0 if that is unknown."""
+        """Compare the means' spread with their own error, or give 0 if unknown."""
         seen, scatter = self.counts > 0, self.scatter
         if not scatter.degrees_of_freedom:
             return 0.0
@@ -137,7 +137,7 @@ def _residual_products(
 def _residual_operator(
     vectors: Vectors, shares: sparse.csr_array, means: np.ndarray
 ) -> LinearOperator:
-    """Return those gaps, each times the root of its share, without making them dense."""
+    """Return those gaps, each times the root of its share, and still sparse."""
     cells = shares.tocoo()
     roots = np.sqrt(cells.data)
 

@@ -53,7 +53,7 @@ class DecisionRule(ClassifierMixin, BaseEstimator):
     def _lift_likeliest(self, X: np.ndarray, scores: np.ndarray) -> None:
         """Give the likeliest label a score just above 0, in each row that has none."""
         rows = np.flatnonzero(scores.max(axis=1) <= 0)
-        labels = np.where(np.less(self.thresholds, 1), X[rows], -np.inf).argmax(axis=1)
+        labels = np.where(self._may_give, X[rows], -np.inf).argmax(axis=1)
         scores[rows, labels] = np.finfo(np.float32).eps
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
@@ -87,10 +87,12 @@ class DecisionRule(ClassifierMixin, BaseEstimator):
         )
 
     def retuned(self, thresholds: np.ndarray | float) -> Self:
-        """Return the rule with other thresholds, but for labels that are never given."""
-        return replace(
-            self, thresholds=np.where(np.less(self.thresholds, 1), thresholds, 1.0)
-        )
+        """Return the rule with other thresholds, but for labels never given."""
+        return replace(self, thresholds=np.where(self._may_give, thresholds, 1.0))
+
+    @property
+    def _may_give(self) -> np.ndarray:
+        return np.asarray(self.thresholds) < 1
 
     def with_temperature(self, temperature: Any) -> Self:
         """Return the rule with a temperature that a user gave."""

@@ -34,7 +34,7 @@ class Exceptions(nn.Module):
         self.register_buffer("levels", torch.zeros(n_exceptions))
 
     def forward(self, features: Tensor, logits: Tensor) -> Tensor:
-        """Return the logits with the exceptions made. The features are scaled already."""
+        """Return the logits with the exceptions made, given scaled features."""
         keys = features @ self.projection
         # Not torch.cdist, which an ONNX export would expand to (n_texts, n, width).
         squares = (

@@ -27,8 +27,8 @@ class Head(nn.Module):
     square of 1, ``"overall"`` to centre them and divide by one number, or ``"none"``.
     One learning rate then suits any encoder and any precomputed features.
 
-    With ``competes``, a multi-label head lowers each logit by a share of the log-sum-exp
-    of all.
+    With ``competes``, a multi-label head lowers each logit by a share of the
+    log-sum-exp of all.
 
     With ``rejects_zeros``, a row of zeros is as unfamiliar as can be. A vectorizer
     gives one for a text with no known word, and it lies near the centre of all others.
@@ -141,9 +141,10 @@ class Head(nn.Module):
     def familiarity(self, features: Tensor, logits: Tensor) -> Tensor:
         """Return a score that is higher for features more like those of training.
 
-        It is the logsumexp of the logits, before any competition or exception. Precomputed features can be large, and their
-        logits with them, so their squared length is taken off. That makes it the log
-        density of a Gaussian around each label's direction.
+        It is the logsumexp of the logits, before any competition or exception.
+        Precomputed features can be large, and their logits with them, so their squared
+        length is taken off. That makes it the log density of a Gaussian around each
+        label's direction.
         """
         scores = logits.logsumexp(dim=1)
         if self.rejects_zeros:

@@ -151,14 +151,11 @@ def _parse(
     if (lists := _lists_of_names(y, multilabel)) is not None:
         return _table_of_lists(lists)
 
-    if sparse.issparse(y):
-        cells, header = y, None
-    else:
-        cells, header = read_table(y, name)
+    cells, names = (y, None) if sparse.issparse(y) else read_table(y, name)
     if cells.ndim == 2 and (cells.shape[1] > 1 or multilabel):
-        return _table_of_flags(cells, header, name)
+        return _table_of_flags(cells, names, name)
 
-    if cells.ndim == 2 and header is None and not isinstance(y, pd.DataFrame):
+    if cells.ndim == 2 and names is None and not isinstance(y, pd.DataFrame):
         warn(
             "A column-vector y was passed when a 1d array was expected. It is read as "
             f"one class a row; pass {name}.ravel() to say so.",

@@ -51,7 +51,7 @@ class ClassSpace(LabelSpace):
     @property
     def blanks(self) -> list[Any] | None:
         """What means "no label" besides an empty cell; None if every row needs one."""
-        return self.partial and self.partial.blanks(self.classes.tolist())
+        return self.partial.blanks(self.classes.tolist()) if self.partial else None
 
     def encode(self, y: Any, n_rows: int | None, name: str = "y") -> ClassTargets:
         """Give each row its class, or the set of classes that its label allows.

@@ -44,9 +44,9 @@ def read_crosswalk(
     unknown = [old for old in entries if old not in position]
     if entries and len(unknown) == len(entries):
         raise ValueError(
-            f"crosswalk's old labels are {show_some(unknown)}, and the fitted model has "
-            f"none of them: it has {show_some(earlier.display_names)}. Check that the "
-            "old labels come first, and that it has not been applied already."
+            f"crosswalk's old labels are {show_some(unknown)}, and the fitted model "
+            f"has none of them: it has {show_some(earlier.display_names)}. Check that "
+            "the old labels come first, and that it has not been applied already."
         )
     folded = set(map(fold, position))
     if misspelt := [old for old in unknown if fold(old) in folded]:
@@ -69,8 +69,8 @@ def _entries(crosswalk: Any) -> dict[str, list[str]]:
         cells, _ = read_table(crosswalk, "crosswalk")
         if cells.shape[1:] != (2,):
             raise ValueError(
-                f"crosswalk has shape {cells.shape}. Pass a mapping from each old label "
-                "to its new ones, or select two columns: the old, and then the new."
+                f"crosswalk has shape {cells.shape}. Pass a mapping from each old "
+                "label to its new ones, or select two columns: the old, then the new."
             )
         rows = cells.tolist()
 

@@ -83,7 +83,7 @@ class MultiLabelSpace(LabelSpace):
             positions = np.where(by_column >= 0, by_column, positions)
 
         folded = set(map(fold, names))
-        unknown = [labels[index] for index in np.flatnonzero(positions < 0)]
+        unknown = [labels[index] for index in np.flatnonzero(positions < 0).tolist()]
         if misspelt := [label for label in unknown if fold(label) in folded]:
             raise ValueError(describe_unknown(misspelt, names, "the model's labels"))
         return positions

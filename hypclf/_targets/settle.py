@@ -75,7 +75,7 @@ def _seen_columns(table: Table, label_names: Any) -> tuple[MultiLabelSpace, Targ
 
 
 def _check_table(table: Table) -> None:
-    """Refuse a table whose empty cells are an accident, or that has nothing to teach."""
+    """Refuse a table whose empty cells are an accident, or that teaches nothing."""
     n_cells = table.shape[0] * table.shape[1]
     if (
         table.flags.nnz

@@ -64,7 +64,7 @@ class Targets(ABC):
         return np.zeros(len(self), dtype=bool)
 
     def judged_weights(self, weights: np.ndarray) -> np.ndarray:
-        """Return, for each label, the total weight of the rows that were judged on it."""
+        """Return, for each label, the total weight of the rows judged on it."""
         return np.full(self.memberships.shape[1], weights @ self.is_exact)
 
     @property
@@ -238,7 +238,7 @@ class ClassSetTargets(ClassTargets):
 class MultiLabelTargets(Targets):
     """Any number of labels a row, of which some may not have been judged.
 
-    Rows share patterns of such gaps, so a label that a whole table lacks costs one cell.
+    Rows share patterns of such gaps, so a label that a whole table lacks is one cell.
     The score is macro F1 on the cells that were judged.
     """
 

@@ -43,7 +43,7 @@ def tuned_rule(
     examples: Examples,
     threshold: Any,
 ) -> DecisionRule:
-    """Fit the thresholds, if ``threshold`` leaves them open, or else the temperature."""
+    """Fit the thresholds, if ``threshold`` leaves them open, or the temperature."""
     if rule.thresholds is not None and isinstance(threshold, str):
         # With few rows for each label, only one threshold for all can be found.
         is_pooled = threshold == "micro" or has_few_positives(examples.targets)
@@ -58,7 +58,7 @@ def can_calibrate(examples: Examples | None) -> bool:
     """Tell whether there are enough validation rows to fit a temperature to."""
     if examples is None:
         return False
-    return np.count_nonzero(examples.weights) >= _ENOUGH_ROWS_TO_CALIBRATE
+    return bool(np.count_nonzero(examples.weights) >= _ENOUGH_ROWS_TO_CALIBRATE)
 
 
 def mean_lead(model: Model) -> float | None:
@@ -76,8 +76,8 @@ def allow_for_memorising(
 ) -> Model:
     """Set the temperature of a model that began calibrated, with no rows to test it on.
 
-    Training lengthens its own rows' leads. With few rows a class, new rows bear out only
-    half of that on a log scale. With many they bear out all of it.
+    Training lengthens its own rows' leads. With few rows a class, new rows bear out
+    only half of that on a log scale. With many they bear out all of it.
     """
     last_lead = mean_lead(model)
     if last_lead is None or min(first_lead, last_lead) <= 0:
@@ -109,7 +109,7 @@ def first_rule(params: TextParameters, data: Data) -> DecisionRule:
     if params.scoring != "loss":
         get_scorer(params.scoring)
     thresholds = _read_thresholds(params.threshold, data.labels)
-    old = data.earlier and data.earlier.rule
+    old = data.earlier.rule if data.earlier else None
     rule = DecisionRule(data.labels, old.temperature if old else 1.0, thresholds)
     if thresholds is None:
         return rule

@@ -83,7 +83,7 @@ class Data:
 
     @property
     def starts_afresh(self) -> bool:
-        """Whether there is no earlier model, or only one of names that is better made anew.
+        """Whether there is no earlier model, or one of names that is best made anew.
 
         Its names may have changed. And only a start learns how common each label is.
         """
@@ -156,6 +156,7 @@ class Data:
             )
         if encoder is not None:
             texts = train.inputs + valid.inputs
+            inputs: Any
             if params.n_trainable_layers == 0:
                 with progress_bar(params.verbose, desc="encoding", total=1) as bar:
                     inputs, tokens = encode_texts(encoder, texts, runtime, bar.update)
@@ -254,7 +255,7 @@ def read_data(
 
 
 def has_few_positives(targets: Targets, share: float = 1.0) -> bool:
-    """Tell whether this share of the rows is too few to tune each label's threshold on."""
+    """Tell whether this share of the rows is too few to tune each threshold on."""
     return bool(share * np.median(targets.memberships.sum(axis=0)) < _POSITIVES_TO_TUNE)
 
 

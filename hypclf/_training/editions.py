@@ -68,7 +68,7 @@ def carry_statistics(
 def earlier_belief(
     statistics: Statistics, lineage: sparse.csr_array, carried: Belief
 ) -> Belief:
-    """Return the belief about the earlier labels, with the names of what they became."""
+    """Return the belief about the earlier labels, named as what they became."""
     flat = Prior.flat(lineage.shape[0], statistics.scatter.width)
     names = [_shares(lineage) @ table for table in carried.prior.names]
     prior = replace(flat, names=np.stack(names)) if names else flat

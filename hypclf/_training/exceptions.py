@@ -1,7 +1,7 @@
 """Make each correction hold for its own text, and for texts that are nearly the same.
 
-A linear layer cannot always do that. To give a hundred mistakes among three classes their
-labels, it has to move the boundaries for every other text too.
+A linear layer cannot always do that. To give a hundred mistakes among three classes
+their labels, it has to move the boundaries for every other text too.
 """
 
 import math
@@ -29,7 +29,7 @@ _LEVELS = (4.0, -10.0)
 # An exception reaches this share of the squared distance to the nearest draw, or to the
 # nearest new row that disagrees with it.
 _REACH = 0.25
-# Two keys are one text's if their squared distance is this share of their squared length.
+# Two keys are one text's if their squared distance is this share of their squared size.
 _SAME = 1e-4
 
 
@@ -98,7 +98,7 @@ def keep_corrections(
         keys
     ):  # A text that is labelled again needs its old one no more.
         is_same = _same_texts(table.keys, keys)
-        table = table[~is_same.any(axis=1)]
+        table = table[np.flatnonzero(~is_same.any(axis=1))]
 
     # What the linear layer has put right, a later update might undo.
     rows, labels = (was_wrong + wrong_cells(memory, vectors, targets)).nonzero()
@@ -157,7 +157,7 @@ def _to_nearest_draw(
 def _to_nearest_dissent(
     keys: np.ndarray, rows: np.ndarray, labels: np.ndarray, targets: Targets
 ) -> np.ndarray:
-    """Give the squared distance to the nearest row that differs from each on its label."""
+    """Give each row's squared distance to the nearest that differs on its label."""
     members = targets.memberships.tocsc()
     nearest = np.empty(len(rows))
     for index, (row, label) in enumerate(zip(rows, labels, strict=True)):

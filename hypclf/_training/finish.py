@@ -57,7 +57,7 @@ def finish_model(
 def _with_true_counts(
     statistics: Statistics, train: Examples, given: Examples
 ) -> Statistics:
-    """Count a labelled row once, and the guesses as the clusters that they came from."""
+    """Count a labelled row once, and guesses as the clusters that they came from."""
     n_labelled = given.shares.sum(axis=0)
     n_guesses = (statistics.counts - n_labelled * (1 + train.is_mostly_guessed)).clip(
         min=0

@@ -17,7 +17,7 @@ from .net import Net
 
 
 class Moments(Callback):
-    """Add up each epoch's vectors. Only the latest and the best epoch's sums are kept."""
+    """Add up each epoch's vectors, and keep the latest and the best epoch's sums."""
 
     def __init__(self) -> None:
         self.state_: dict[int, dict[str, Tensor]] = {}
@@ -48,7 +48,7 @@ class Moments(Callback):
         }
 
     def statistics(self, epoch: int | None) -> Statistics:
-        """Return the statistics of this epoch if they were kept, or else of the last."""
+        """Return this epoch's statistics if they were kept, or else the last's."""
         moments = self.state_[epoch if epoch in self.state_ else max(self.state_)]
         arrays = {name: x.cpu().double().numpy() for name, x in moments.items()}
         return Statistics.from_moments(**arrays)

@@ -23,7 +23,7 @@ class Families:
 
 @dataclass(frozen=True, eq=False)
 class Names:
-    """The labels' phrases and families, with an encoder to read them, if there is one."""
+    """The labels' phrases and families, and the encoder to read them, if any."""
 
     data: Data
     families: Families | None

@@ -13,7 +13,7 @@ N_NEIGHBOURS = 5
 
 
 def trained_sharpness(memory: Memory, trained: np.ndarray) -> float:
-    """Return the factor that brings the discriminant to the scale of the head's logits."""
+    """Return the factor that brings the discriminant to the head's own scale."""
     return (len(trained) > 1 and memory.sharpness(trained)) or USUAL_SHARPNESS
 
 

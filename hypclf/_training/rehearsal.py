@@ -24,9 +24,9 @@ from .frame import add_to_layer, head_logits, read_layer
 
 # Only so many labels, and so many features of each, change in one correction.
 MAX_LABELS, _MAX_FEATURES = 1024, 2048
-# Draws come from the labels that change and their neighbours, at least this many in all.
+# Draws come from the labels that change and their neighbours: at least this many.
 _FEWEST_SOURCES = 256
-# There are about this many draws, from the labels that change and again from the others.
+# About this many draws come from the labels that change, and as many from the others.
 N_DRAWS = 4096
 _CELLS_PER_CHUNK = 2**22
 

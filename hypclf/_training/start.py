@@ -14,7 +14,11 @@ from torch import nn
 from hypclf._label_model import unlabelled
 from hypclf._label_model.belief import Belief
 from hypclf._label_model.discriminant import Discriminant, cross_validate
-from hypclf._label_model.several import Coefficients, cross_validate_several, expected_thresholds
+from hypclf._label_model.several import (
+    Coefficients,
+    cross_validate_several,
+    expected_thresholds,
+)
 from hypclf._label_model.statistics import Statistics
 from hypclf._label_model.vectors import Matrix, Vectors
 from hypclf._model.decision import DecisionRule
@@ -50,7 +54,7 @@ class Guide(NamedTuple):
     rng: np.random.RandomState
 
     def coordinates(self) -> np.ndarray:
-        """Return the means' directions in no more dimensions than labels, to cluster."""
+        """Return the means' directions, in no more dimensions than labels."""
         directions = normalize(self.means())
         if directions.shape[1] <= len(directions):
             return directions
@@ -125,7 +129,9 @@ def start_model(
         boosts = np.log(data.positive_weights.clip(min=1e-6))
         _start_head(head, belief.discriminant, coefficients, log_priors, boosts)
     if held_out is not None and isinstance(params.threshold, str):
-        rule = rule.retuned(expected_thresholds(held_out, micro=params.threshold == "micro"))
+        rule = rule.retuned(
+            expected_thresholds(held_out, micro=params.threshold == "micro")
+        )
     return replace(model, rule=rule, statistics=belief.statistics), loss, rows
 
 

@@ -1,8 +1,8 @@
-"""Going on from a fitted model: new rows, new labels, and a new edition of the old ones.
+"""Going on from a fitted model: new rows, new labels, and a new edition of them.
 
-The encoder stays as it is here, and only the head's linear layer changes. First it moves
-as the label model's discriminant does when the new rows join the statistics. Then it is
-fitted to those rows themselves, beside draws that stand for the earlier ones.
+The encoder stays as it is here, and only the head's linear layer changes. First it
+moves as the label model's discriminant does when the new rows join the statistics. Then
+it is fitted to those rows themselves, beside draws that stand for the earlier ones.
 """
 
 from collections.abc import Iterator
@@ -36,8 +36,8 @@ from .start import BuildMethod, Guide, encode, typical_rows, with_clusters
 
 # A label is corrected if the new rows' errors on it add up to this much probability.
 _LEAST_ERROR = 0.02
-# Rows are taken for a list of mistakes, and not for a fair sample, if the model expected
-# to get less than this share as many of them wrong.
+# Rows are taken for a list of mistakes, and not for a fair sample, if the model
+# expected to get less than this share as many of them wrong.
 _FAIR_SAMPLE = 0.6
 # A row's features are far from independent, so its label says less than the logits take
 # it to. The earlier weights count this many times as much, to make up for that.
