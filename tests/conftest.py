@@ -77,3 +77,11 @@ def indicator(texts):
     """A multi-label y for the `texts`: which of five words each one holds."""
     words = ["cross", "glad", "proud", "sad", "so"]
     return pd.DataFrame({w: [int(w in text.split()) for text in texts] for w in words})
+
+
+@pytest.fixture(params=["HypEmoClassifier", "GroupedBertClassifier"])
+def on_vectors(request):
+    """Each classifier in turn, with its defaults, for vectors and warm starts."""
+    return getattr(hypclf, request.param)(
+        encoder="precomputed", warm_start=True, random_state=0
+    )

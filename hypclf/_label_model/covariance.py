@@ -48,7 +48,10 @@ class Scatter:
         total: float,
         degrees_of_freedom: float,
     ) -> Self:
-        """Sum the outer products of the rows of some blocks, whose trace is known."""
+        """Sum the outer products of the rows of some blocks.
+
+        What they lack of ``total`` is spread evenly over the dimensions.
+        """
         width = blocks[0].shape[1]
         if not (total > 0 and degrees_of_freedom > 0):
             return cls.empty(width)
@@ -57,6 +60,7 @@ class Scatter:
             products = sum(
                 (block.T @ block for block in dense), np.zeros((width, width))
             )
+            products += np.eye(width) * max(total - np.trace(products), 0) / width
             return cls.from_matrix(products, degrees_of_freedom)
 
         # With far fewer rows than dimensions, the prior would outweigh any axis.

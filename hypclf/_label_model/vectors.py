@@ -55,6 +55,6 @@ class Vectors:
     def to_array(self, columns: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return some columns as a dense matrix."""
         cells = self.matrix[:, columns]
-        if sparse.issparse(cells):
+        if not isinstance(cells, np.ndarray):
             cells = cells.toarray()
         return cells - self.origin[columns]

@@ -161,7 +161,7 @@ def _parse(
             f"one class a row; pass {name}.ravel() to say so.",
             DataConversionWarning,
         )
-    if sparse.issparse(cells):
+    if not isinstance(cells, np.ndarray):
         cells = cells.toarray()
     return _column(cells.ravel(), name, blanks)
 

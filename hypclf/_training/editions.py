@@ -16,7 +16,7 @@ from hypclf._label_model.statistics import Statistics
 from hypclf._nn.heads import Head
 from hypclf._nn.merges import Merges
 
-from .frame import add_to_layer, linearise, read_layer
+from .frame import add_to_layer, read_layer
 from .rehearsal import Memory
 
 # A split is balanced on this many draws of the label that is split.
@@ -107,8 +107,7 @@ def carry_head(
     if len(further):
         each = sparse.eye_array(lineage.shape[0], dtype=np.float32, format="csr")
         gaps = each[pairs.row[further]] - each[sources[pairs.col[further]]]
-        points = old.belief.means[pairs.row[further]]
-        slopes, offsets = linearise(old_head, points, gaps, first_parts=True)
+        slopes, offsets = old.linearise(pairs.row[further], gaps, first_parts=True)
         weights[further] += slopes
         biases[further] += offsets
     labels, parts = pairs.col[further], (weights[further], biases[further])

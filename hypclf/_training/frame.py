@@ -53,7 +53,9 @@ class Frame:
         """Bring an encoder's vectors, or precomputed features, into the frame."""
         radius = np.float32(self.radius)
         if sparse.issparse(matrix):
-            return Vectors(sparse.csr_array(matrix) / radius, self.center / radius)
+            scaled = sparse.csr_array(matrix, copy=True)
+            scaled.data /= radius  # Dividing the matrix would make it float64.
+            return Vectors(scaled, self.center / radius)
         centred = matrix - self.center
         centred /= radius
         if self.scaling == "rows" and len(centred):

@@ -5,7 +5,6 @@ from scipy import sparse
 
 from hypclf._label_model.discriminant import USUAL_SHARPNESS
 
-from .frame import linearise
 from .rehearsal import Memory
 
 # A label's logit is set relative to those of this many trained labels, its nearest.
@@ -35,8 +34,7 @@ def place_labels(
         nearest = trained[np.argsort(-nearness, axis=1)[:, :n_neighbours]]
         gaps = _own_less_neighbours(own, nearest, len(log_counts))
 
-        points = discriminant.means[own]
-        weights, biases = linearise(memory.model.network.head, points, gaps)
+        weights, biases = memory.linearise(own, gaps)
         weights = sharpness * (gaps @ discriminant.weights) - weights / temperature
         biases = sharpness * (gaps @ discriminant.biases) - biases / temperature
         if counts.any():

@@ -32,6 +32,8 @@ _MARGINS_FADE = (50, 150)
 # Where the classes' means stand out less from their noise than this, the label model's
 # head is nearly the best that the rows allow, and large steps would only fit the noise.
 _CLEAR_SIGNAL = 10
+# Grouped BERT's tree would learn fewer rows than this by heart, so its output lags.
+_ROWS_FOR_TREE = 5000
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Plan:
     rows_per_class: float
     encoder_rate: float
     head_rate: float
+    tree_share: float  # of that rate, for the last layer of Grouped BERT's tree
     max_gradient_norm: float | None
     device: torch.device
     dtype: torch.dtype
@@ -78,6 +81,8 @@ class Plan:
         in_head = set(network.head.modules())
         for layer in network.modules():
             rate = self.head_rate if layer in in_head else self.encoder_rate
+            if layer is getattr(network.head, "label_output", None):
+                rate *= self.tree_share
             is_table = isinstance(layer, nn.Embedding | ActiveRows)
             for name, parameter in layer.named_parameters(recurse=False):
                 if parameter.requires_grad or frozen_too:
@@ -112,7 +117,9 @@ def make_plan(
     # 1e-3 for 400 features, and less for more, as their updates add up.
     head_rate = 0.02 / math.sqrt(len(network.head.center))
     rows_per_class = len(train) / network.head.settings["n_labels"]
-    if model.statistics is not None:
+    tree_share = 1.0
+    if model.statistics is not None and network.head.linear is not None:
+        tree_share = min(len(train) / _ROWS_FOR_TREE, 1) ** 2
         head_rate *= np.clip(model.statistics.signal_to_noise() / _CLEAR_SIGNAL, 0.1, 1)
     if trained is None:
         rate = head_rate = _chosen(params.learning_rate, head_rate)
@@ -129,6 +136,7 @@ def make_plan(
         rows_per_class=rows_per_class,
         encoder_rate=rate,
         head_rate=head_rate,
+        tree_share=tree_share,
         max_gradient_norm=_clip_at(params, train, loss) if trained else None,
         device=device,
         dtype=resolve_precision(params.precision, device),

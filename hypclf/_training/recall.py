@@ -8,13 +8,16 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from hypclf._label_model.covariance import Scatter
-from hypclf._label_model.posterior import BEFORE_ANY_ROW
 from hypclf._label_model.statistics import Statistics, degrees_of_freedom
 from hypclf._label_model.vectors import Matrix, Vectors
 from hypclf._model.model import Model
 from hypclf._nn.network import Network
 
 from .frame import Frame, linearise
+
+# This share of a stand-in row's squared length is noise. It is more than real rows
+# have, since draws hold a head's boundaries in place only if they reach them.
+_NOISE = 0.85
 
 
 def recall(
@@ -68,14 +71,12 @@ def _stand_ins(model: Model, support: np.ndarray, new_rows: Vectors) -> Statisti
         gaps = replace(new_rows, origin=new_rows.origin + origin).squared_norms().mean()
         radius = float(np.sqrt(max(gaps, squares / 4)))
 
-    noise = BEFORE_ANY_ROW.noise * radius**2
+    noise = _NOISE * radius**2
     offsets = normalize(weights) * np.float32(np.sqrt(radius**2 - noise))
     counts = np.append(support, 0).astype(np.float64)
     freedom = degrees_of_freedom(counts)
-    # Rows vary most along the directions in which their classes do.
-    along_means = normalize(offsets) * np.float32(
-        np.sqrt(freedom * noise / n_labels / 2)
+    scatter = replace(
+        Scatter.empty(new_rows.width), total=freedom * noise, degrees_of_freedom=freedom
     )
-    scatter = Scatter.from_residuals([along_means], freedom * noise, freedom)
     means = np.pad(origin + offsets, [(0, 1), (0, 0)]) * (counts > 0)[:, None]
     return Statistics(counts, means.astype(np.float32), scatter)

@@ -20,7 +20,7 @@ from hypclf._label_model.several import Competition
 from hypclf._label_model.vectors import Vectors
 from hypclf._model.model import Model
 
-from .frame import add_to_layer, head_logits, read_layer
+from .frame import add_to_layer, head_logits, linearise, read_layer
 
 # Only so many labels, and so many features of each, change in one correction.
 MAX_LABELS, _MAX_FEATURES = 1024, 2048
@@ -29,6 +29,8 @@ _FEWEST_SOURCES = 256
 # About this many draws come from the labels that change, and as many from the others.
 N_DRAWS = 4096
 _CELLS_PER_CHUNK = 2**22
+# A head is made linear on about so many draws, and at most so many for each label.
+_DRAWS_TO_LINEARISE, _MOST_DRAWS_EACH = 1024, 32
 
 
 class Lesson(NamedTuple):
@@ -113,6 +115,24 @@ class Memory:
             products += float(np.vdot(scores, logits))
             squares += float(np.vdot(scores, scores))
         return max(products / squares, 0.0) if squares > 0 else 0.0
+
+    def linearise(
+        self,
+        labels: np.ndarray,
+        coefficients: sparse.csr_array,
+        *,
+        first_parts: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Do as `frame.linearise`, on average over some draws of each of the labels."""
+        n_draws = np.clip(_DRAWS_TO_LINEARISE // len(labels), 1, _MOST_DRAWS_EACH)
+        head, means = self.model.network.head, self.belief.means[labels]
+        weights, biases = np.zeros_like(means), np.zeros(len(labels), np.float32)
+        for _ in range(n_draws):
+            points = np.vstack(list(self.draws(labels))) if n_draws > 1 else means
+            found = linearise(head, points, coefficients, first_parts=first_parts)
+            weights += found[0] / int(n_draws)
+            biases += found[1] / int(n_draws)
+        return weights, biases
 
     def linear_layer(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the weights and biases of the calibrated logits' linear part."""

@@ -65,7 +65,7 @@ def update_model(
     """Return the earlier model with the new labels, corrected by the new rows."""
     data = names.data
     assert data.earlier is not None
-    train = train[np.flatnonzero(train.weights > 0)]
+    train = train[np.flatnonzero(train.weights > 0)].normalised()
     matrix = encode(train, names, params.verbose)
     earlier, remembered = recall(data.earlier, data.earlier_support, matrix)
     vectors = Frame.of(earlier.network.head).apply(matrix)

@@ -1,0 +1,104 @@
+"""A fitted model follows its labels into a new edition of the taxonomy."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from drawn import NAMES, classes, tags
+
+from hypclf import HypEmoClassifier
+
+X_TEST, Y_TEST = classes(200, seed=99)
+TREE = {"first": list(NAMES[:6]), "second": list(NAMES[6:])}
+
+
+def proba_by_name(clf, X=X_TEST):
+    return pd.DataFrame(clf.predict_proba(X), columns=clf.label_names_)
+
+
+@pytest.fixture
+def fitted(on_vectors):
+    return on_vectors.fit(*classes(30, seed=1))
+
+
+@pytest.mark.parametrize(
+    "form", [dict, pd.Series, lambda pairs: pd.DataFrame(pairs.items())]
+)
+def test_a_rename_changes_no_probability(fitted, form):
+    renames = {"a": "z", "b": "c", "c": "b"}
+    expected = proba_by_name(fitted).rename(columns=renames)
+    found = proba_by_name(fitted.fit([], [], crosswalk=form(renames)))
+    pd.testing.assert_frame_equal(found, expected, check_like=True, atol=1e-5)
+
+
+def test_a_merged_class_has_the_answers_of_its_parts(fitted):
+    was_part = np.isin(fitted.predict(X_TEST), list("abc"))
+    fitted.fit([], [], crosswalk=dict.fromkeys("abc", "abc"))
+    assert np.mean(fitted.predict(X_TEST[was_part]) == "abc") >= 0.97
+    assert np.mean(fitted.predict(X_TEST[~was_part]) == "abc") < 0.02
+
+
+def test_a_class_is_dropped_by_mapping_it_to_none(fitted):
+    before = fitted.predict(X_TEST)
+    after = fitted.fit([], [], crosswalk={"a": None}).predict(X_TEST)
+    assert fitted.classes_.tolist() == list(NAMES[1:])
+    np.testing.assert_array_equal(after[before != "a"], before[before != "a"])
+
+
+def test_a_split_shares_out_the_probability_and_learns_its_parts(on_vectors):
+    X, y = classes(30, seed=1)
+    on_vectors.fit(X, np.where(np.isin(y, ["a", "b"]), "ab", y))
+    whole = proba_by_name(on_vectors)["ab"]
+    parts = proba_by_name(on_vectors.fit([], [], crosswalk={"ab": ["a", "b"]}))
+    np.testing.assert_allclose(parts["a"] + parts["b"], whole, atol=1e-3)
+    on_vectors.fit(*classes(10, seed=2, names="ab"))
+    rows = np.isin(Y_TEST, ["a", "b"])
+    assert on_vectors.score(X_TEST[rows], Y_TEST[rows]) > 0.7
+
+
+def test_a_leaf_that_gains_children_is_split():
+    clf = HypEmoClassifier(TREE, encoder="precomputed", warm_start=True, random_state=0)
+    clf.fit(*classes(10, seed=1)).set_params(hierarchy={**TREE, "a": ["a1", "a2"]})
+    assert clf.fit([], []).classes_.tolist() == ["a1", "a2", *NAMES[1:]]
+
+
+@pytest.mark.parametrize(
+    "edition", [{"first": TREE["first"]}, {**TREE, "first": ["z", *NAMES[1:6]]}]
+)
+def test_a_hierarchy_that_lacks_a_trained_class_needs_a_crosswalk(edition):
+    clf = HypEmoClassifier(TREE, encoder="precomputed", warm_start=True, random_state=0)
+    expected = clf.fit(*classes(10, seed=1)).predict_proba(X_TEST)
+    with pytest.raises(ValueError, match="crosswalk"):
+        clf.set_params(hierarchy=edition).fit(*classes(1, seed=2, names="b"))
+    np.testing.assert_array_equal(clf.predict_proba(X_TEST), expected)
+
+
+@pytest.mark.parametrize(
+    ("crosswalk", "message"),
+    [
+        ({"y": "z"}, "has none of them"),
+        ({"a": "z", "B": "y"}, "'B'"),
+        ([("a", "b", "c")], "select two columns"),
+    ],
+)
+def test_a_crosswalk_that_does_not_fit_is_refused(fitted, crosswalk, message):
+    with pytest.raises(ValueError, match=message):
+        fitted.fit([], [], crosswalk=crosswalk)
+
+
+def test_a_crosswalk_needs_a_fitted_model(on_vectors):
+    with pytest.raises(ValueError, match="crosswalk"):
+        on_vectors.fit(*classes(2, seed=1), crosswalk={"a": "z"})
+
+
+def test_tags_are_renamed_and_merged(on_vectors):
+    X, _ = tags(1000, seed=9)
+    on_vectors.fit(*tags(400, seed=1))
+    expected = proba_by_name(on_vectors, X).rename(columns={"a": "z"})
+    found = proba_by_name(on_vectors.fit([], [], crosswalk={"a": "z"}), X)
+    pd.testing.assert_frame_equal(found, expected, check_like=True, atol=1e-5)
+
+    had_part = on_vectors.predict(X)[:, np.isin(on_vectors.label_names_, ["b", "c"])]
+    on_vectors.fit([], [], crosswalk={"b": "bc", "c": "bc"})
+    has = on_vectors.predict(X)[:, on_vectors.label_names_ == "bc"].ravel()
+    assert has[had_part.any(axis=1)].mean() >= 0.97
+    assert has[~had_part.any(axis=1)].mean() < 0.03
