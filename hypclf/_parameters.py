@@ -20,12 +20,12 @@ PARAMETERS_DOC = """\
         A Hugging Face Hub name or a local folder, for any encoder that ``AutoModel``
         loads. With ``"precomputed"``, X is a numeric matrix, dense or sparse.
     classes : "seen", "leaves" or sequence, default="seen"
-        The classes of single-label y: the values in y, every leaf of the hierarchy, or
-        those listed. With the last two, a class needs no rows if it has a readable
-        name, a label may be a node above the classes, and a label may be missing.
+        The classes: the values in y, every leaf of the hierarchy, or those listed.
+        With the last two, a class needs no rows if it has a readable name, and a
+        single label may be a node above the classes, or be missing.
     warm_start : bool, default=False
-        Whether ``fit`` goes on from the fitted model, keeping its classes and its
-        encoder. It may then be given only the new rows.
+        Whether ``fit`` updates the fitted model, which keeps what it has learned.
+        Give it only the new rows.
     max_epochs : int or "auto", default="auto"
         The passes over the training rows. ``"auto"`` is 4 up to 10,000 rows, 3 up to
         100,000 and then 2, or as many as 30 where that would be too few steps.
@@ -66,7 +66,7 @@ PARAMETERS_DOC = """\
         of training, but not of predicting, and a frozen encoder ignores it.
     head_init : {"prototypes", "random"}, default="prototypes"
         With ``"prototypes"``, the features are standardised, and each label's weights
-        start from its texts and its name or description.
+        start from its texts, its name or description, and its relatives.
     n_trainable_layers : int, default=None
         None trains the whole encoder, and k its top k layers. With 0 it is frozen, and
         each distinct text is encoded once.
@@ -88,8 +88,9 @@ PARAMETERS_DOC = """\
         The gain in score that counts as better.
     threshold : float, array-like, mapping, "auto" or "micro", default="auto"
         For multi-label y, the probability above which a label is predicted: one for
-        all, or one a label. ``"auto"`` tunes them for macro F1 on the validation rows,
-        and ``"micro"`` for micro F1.
+        all, or one a label. ``"auto"`` chooses them for macro F1, and ``"micro"``
+        for micro F1. With those two, every text gets a label if every training row
+        has one.
     label_names : sequence or mapping, default=None
         The names of the integer codes or columns 0..K-1, or a mapping from any codes
         to their names.
@@ -123,8 +124,8 @@ ATTRIBUTES_DOC = """\
     label_names_ : ndarray of shape (n_labels,) or None
         The name of each class, where y or ``label_names`` gave them.
     threshold_ : ndarray of shape (n_labels,)
-        For multi-label y, each label's threshold. It is 1 for a label that no training
-        row had.
+        For multi-label y, each label's threshold. It is 1 for a label with neither a
+        positive row nor a readable name.
     temperature_ : float
         What the logits are divided by. For single-label y with validation rows it
         is fitted to them, which calibrates the probabilities.

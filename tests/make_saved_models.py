@@ -161,6 +161,11 @@ def fit_models():
     backoff = hypclf.BackoffClassifier(fitted, coverage=0.5, abstain_label="pass")
     yield "backoff_frozen", backoff.fit(texts[1::2], y[1::2]), texts[::20]
 
+    # A merge and some corrections each add a layer to the head.
+    model = clone(hypemo).set_params(hierarchy="auto", warm_start=True).fit(texts, y)
+    model.fit(texts[:2], [y[-1], y[-1]], crosswalk={"afraid": "terrified"})
+    yield "hypemo_updated", model, texts[:4]
+
 
 def long_columns(texts):
     """Return three columns, of which the second alone fills a short ``max_length``."""

@@ -8,7 +8,6 @@ from torch import nn
 from torch.nn import functional as F
 
 from hypclf import HypEmoClassifier
-from hypclf._model.prediction import Runtime, encode_tokens
 from hypclf._training.net import Net
 
 
@@ -77,46 +76,6 @@ class SelfDistillingClassifier(OtherStep, HypEmoClassifier):
         for key, proba in zip(keys, logits.detach().softmax(dim=1), strict=True):
             self.earlier_[key] = (self.earlier_.get(key, proba) + proba) / 2
         return losses, logits
-
-
-class ContrastiveClassifier(OtherStep, HypEmoClassifier):
-    """Draw a batch's texts and class names together by class, as FastFit does."""
-
-    weight, temperature = 0.5, 0.05
-
-    def _build_method(self, data, structure, prototypes, **head):
-        self.names_ = prototypes.encoder.tokenizer(data.phrases)
-        return super()._build_method(data, structure, prototypes, **head)
-
-    def step(self, net, part):
-        encoder, head = net.module_.encoder, net.module_.head
-        texts = encoder(part.inputs, net.plan.dtype)
-        outputs = head(texts)
-
-        classes = part.targets.codes.unique().numpy()
-        classes = classes[self.names_[classes].longest_first()]
-        names = encoder(self.names_[classes].pack(), net.plan.dtype)
-        points = F.normalize(torch.cat([texts, names]) - head.center)
-        codes = torch.cat([part.targets.codes, torch.from_numpy(classes)])
-        likeness = (points @ points.T / self.temperature).fill_diagonal_(-1e4)
-        same = (codes[:, None] == codes).float().fill_diagonal_(0)
-        contrast = F.cross_entropy(likeness, same / same.sum(dim=1, keepdim=True))
-        losses = net.criterion_(outputs, part.targets)
-        return losses + self.weight * contrast, outputs["logits"]
-
-
-class PrototypesAgain(Callback):
-    """Turn each class's weights halfway to its prototype under the trained encoder."""
-
-    @torch.no_grad()
-    def on_train_end(self, net, X, y):
-        encoder, head = net.module_.eval().encoder, net.module_.head
-        vectors = encode_tokens(encoder, X.inputs, Runtime(net.device, net.plan.dtype))
-        rows = F.normalize(torch.tensor(vectors) - head.center)
-        weight = head.linear.weight
-        sums = torch.zeros_like(weight).index_add(0, torch.from_numpy(y), rows)
-        halfway = F.normalize(F.normalize(weight) + F.normalize(sums))
-        weight.copy_(halfway * weight.norm(dim=1, keepdim=True))
 
 
 class LabelAttention(Callback):

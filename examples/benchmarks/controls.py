@@ -23,10 +23,8 @@ class PaddedClassifier(HypEmoClassifier):
 class OtherMarginsClassifier(HypEmoClassifier):
     """The default model, with margins that do not come from the ball."""
 
-    def _build_method(self, data, structure, prototypes, **head):
-        head, loss, relations = super()._build_method(
-            data, structure, prototypes, **head
-        )
+    def _build_method(self, data, structure, guide, **head):
+        head, loss, relations = super()._build_method(data, structure, guide, **head)
         rows = locate(structure, data.labels.display_names)
         distances = self.distances(lineage_matrix(structure)[rows].astype(np.float32))
         table = torch.from_numpy(3 * distances / distances.mean())
@@ -61,14 +59,6 @@ class LateFadeClassifier(HypEmoClassifier):
             return np.interp(step / plan.n_steps, (0.5, 0.75), (1, 0))
 
         with mock.patch("hypclf._training.plan.Plan.margin_strength", late):
-            return super().fit(X, y, **validation)
-
-
-class TreeAloneClassifier(LastingMarginsClassifier, TreeMarginsClassifier):
-    """Lasting margins from the tree, and a start that takes nothing from ancestors."""
-
-    def fit(self, X, y, **validation):
-        with mock.patch("hypclf._training.prototypes._BORROWED", 0):
             return super().fit(X, y, **validation)
 
 

@@ -6,9 +6,7 @@ from itertools import product
 
 import numpy as np
 from candidates import (
-    ContrastiveClassifier,
     LabelAttention,
-    PrototypesAgain,
     RDropClassifier,
     SelfDistillingClassifier,
     WeightAveraging,
@@ -20,7 +18,6 @@ from controls import (
     NotebookClassifier,
     OneMarginClassifier,
     PaddedClassifier,
-    TreeAloneClassifier,
     TreeMarginsClassifier,
 )
 from peers import SetFitClassifier
@@ -164,12 +161,6 @@ INTENT_VARIANTS = {
     "default": hypemo(hierarchy="auto"),
     **{f"rate/{rate}": hypemo(hierarchy="auto", learning_rate=rate) for rate in RATES},
     "adversarial": hypemo(hierarchy="auto", **ADVERSARIAL),
-    "8_epochs": hypemo(hierarchy="auto", max_epochs=8),
-    "contrastive": hypemo(ContrastiveClassifier, hierarchy="auto"),
-    "prototypes_again": hypemo(hierarchy="auto", skorch_callbacks=[PrototypesAgain()]),
-    "contrastive_and_prototypes": hypemo(
-        ContrastiveClassifier, hierarchy="auto", skorch_callbacks=[PrototypesAgain()]
-    ),
 }
 GROUP_VARIANTS = {
     "learned": {},
@@ -221,7 +212,6 @@ EXPERIMENTS = {
         "goemotions", hypemo(LastingMarginsClassifier)
     ),
     "full/goemotions/late_fade": Experiment("goemotions", hypemo(LateFadeClassifier)),
-    "full/goemotions/tree_alone": Experiment("goemotions", hypemo(TreeAloneClassifier)),
     "full/goemotions/unnormalised": Experiment("goemotions", hypemo(pooling="mean")),
     # For comparing encoders by time too, so run it alone on an idle machine.
     "encoders": Experiment("banking77_5", INTENT_VARIANTS["default"], is_few_shot=True),

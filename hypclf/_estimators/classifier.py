@@ -123,8 +123,9 @@ class TextClassifier(
             ``encoder="precomputed"``, the features.
         y : array-like of shape (n_samples,) or (n_samples, n_labels)
             One class a row; or several labels a row, as a 0/1 matrix or as lists of
-            names. Where ``classes`` is given, a label may be a branch or be missing,
-            y may be None, and X may be empty.
+            names. A missing cell of the matrix was not judged. Where ``classes`` is
+            given, a single label may be a branch or be missing, y may be None, and X
+            may be empty.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row.
         X_val : same form as X, default=None
