@@ -40,7 +40,7 @@ WRAPPERS = {
     "backoff": lambda clf: BackoffClassifier(clf, coverage=0.5, random_state=0),
 }
 MULTILABEL = [
-    GroupedBertClassifier(**QUICK),
+    GroupedBertClassifier(**QUICK | {"max_epochs": "auto"}),
     OneVsRestClassifier(LogisticRegression(C=100)),
     RandomForestClassifier(10, random_state=0),
 ]
@@ -87,10 +87,12 @@ def test_no_k_lists_the_predicted_labels(clf, monkeypatch):
     )
 
 
-def test_a_multilabel_node_takes_its_likeliest_class(tree):
+def test_a_multilabel_node_has_the_probability_of_predict_node_proba(tree):
     clf = HypEmoClassifier(tree, **QUICK).fit(X, SETS)
     top = top_labels(clf, X[1:2], k=None, depth=1)
-    assert top.iloc[0].tolist() == ["warm", clf.predict_proba(X[1:2])[0, 1:3].max()]
+    warm = clf.predict_node_proba(X[1:2])[0, clf.hierarchy_.nodes.index("warm")]
+    assert top.iloc[0].tolist() == ["warm", pytest.approx(warm)]
+    assert warm > clf.predict_proba(X[1:2]).max()
 
 
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)

@@ -334,12 +334,17 @@ def _implied_ancestors(data: Data, hierarchy: LabelHierarchy) -> np.ndarray | No
     pairs = _related(data.labels, hierarchy)
     flags = data.train.targets.memberships.tocsc()
     holds = (flags[:, pairs[0]] > flags[:, pairs[1]]).sum(axis=0) == 0
-    if data.earlier is not None:  # It must have held in the earlier rows too.
+    is_tested = flags.sum(axis=0)[pairs[0]] > 0
+    if not data.starts_afresh:  # It must have held in the earlier rows too.
+        assert data.earlier is not None
         implied = data.earlier.rule.implied
         held = set() if implied is None else set(zip(*implied, strict=True))
-        holds &= np.array(
-            [min(p) < 0 or tuple(p) in held for p in data.known[pairs.T]], bool
-        )
+        earlier = data.known[pairs.T]
+        was_tested = (earlier >= 0).all(axis=1) & (data.carried_support[pairs[0]] > 0)
+        holds &= ~was_tested | np.array([tuple(p) in held for p in earlier], bool)
+        is_tested |= was_tested
+    # A label with no rows follows the others, if they all bring their ancestors.
+    holds[~is_tested] = is_tested.any() and holds[is_tested].all()
     return pairs[:, holds] if holds.any() else None
 
 

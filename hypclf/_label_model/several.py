@@ -61,8 +61,11 @@ def cross_validate_several(
     """Return the coefficients that suit held-out rows, and their probabilities."""
     n_wanted = min(ROWS_TO_HOLD_OUT, 1 + _LOGITS_TO_HOLD_OUT // len(prior))
     n_folds = max(N_FOLDS, len(targets) // n_wanted)
+    # Labels compete for a text only if it must have some.
+    share_with_label = 1 - targets.has_no_label.sum() / max(len(targets), 1)
+    usual = USUAL._replace(strength=USUAL.strength * float(share_with_label))
     if len(targets) < n_folds:
-        return USUAL, np.empty((0, len(prior)))
+        return usual, np.empty((0, len(prior)))
 
     terms, wanted = [], []
     fold_of_row = np.arange(len(targets)) % n_folds
@@ -81,11 +84,11 @@ def cross_validate_several(
         terms.append(np.stack(np.broadcast_arrays(*parts), axis=-1, dtype=np.float32))
         wanted.append(targets[held].loss_input())
 
-    return _fit_coefficients(np.vstack(terms), np.vstack(wanted))
+    return _fit_coefficients(np.vstack(terms), np.vstack(wanted), usual)
 
 
 def _fit_coefficients(
-    terms: np.ndarray, wanted: np.ndarray
+    terms: np.ndarray, wanted: np.ndarray, usual: Coefficients
 ) -> tuple[Coefficients, np.ndarray]:
     """Return the likeliest coefficients and their probabilities. NaN is not judged."""
     is_judged, flags = ~np.isnan(wanted), np.nan_to_num(wanted)
@@ -93,7 +96,7 @@ def _fit_coefficients(
     def predict(
         steps: np.ndarray,
     ) -> tuple[Coefficients, np.ndarray, np.ndarray, np.ndarray]:
-        found = Coefficients(*(USUAL + _LEEWAY * steps).tolist())
+        found = Coefficients(*(usual + _LEEWAY * steps).tolist())
         scores = terms @ np.array(found[:3], dtype=np.float32)
         totals = logsumexp(scores, axis=1)
         return found, scores, totals, Competition(*found[3:]).logits(scores, totals)
@@ -115,9 +118,9 @@ def _fit_coefficients(
     lowest, highest = np.array(
         [[0, -np.inf, 0, 0, -np.inf], [np.inf] * 3 + [1, np.inf]]
     )
-    bounds = np.c_[(lowest - USUAL) / _LEEWAY, (highest - USUAL) / _LEEWAY]
+    bounds = np.c_[(lowest - usual) / _LEEWAY, (highest - usual) / _LEEWAY]
     best = minimize(
-        objective, np.zeros(len(USUAL)), jac=True, bounds=bounds, options={"ftol": 1e-5}
+        objective, np.zeros(len(usual)), jac=True, bounds=bounds, options={"ftol": 1e-5}
     )
     found, _, _, logits = predict(best.x)
     return found, expit(logits)

@@ -99,17 +99,21 @@ def are_typical(
     if len(labelled) < 2:
         return np.ones(len(vectors), dtype=bool)
     classes, squared_means = shares.argmax(axis=1), np.square(means).sum(axis=1)
-    products = np.concatenate(
-        [
-            labelled[rows].dot(means)[np.arange(len(classes[rows])), classes[rows]]
-            for rows in _chunks(len(labelled), len(means))
-        ]
-    )
-    gaps = labelled.squared_norms() - 2 * products + squared_means[classes]
-    # Each row has pulled its own class's mean toward it, which a new row has not.
+    own, others = np.empty((2, len(labelled)))
+    for rows in _chunks(len(labelled), len(means)):
+        gaps = squared_means - 2 * labelled[rows].dot(means)
+        gaps += labelled[rows].squared_norms()[:, None]
+        cells = np.arange(len(gaps)), classes[rows]
+        own[rows], gaps[cells] = gaps[cells], np.inf
+        others[rows] = gaps.min(axis=1)
+    # Each row has pulled its own class's mean toward it, which a new row has not. A
+    # class's only row says nothing of that distance, so the next class's stands in.
+    counts = shares.sum(axis=0)[classes]
     variance = parameters.class_variance + parameters.family_variance
-    leverages = variance / (1 + variance * shares.sum(axis=0)[classes])
-    limit = np.quantile(gaps / (1 - leverages) ** 2, _TYPICAL_SHARE)
+    own /= (1 - variance / (1 + variance * counts)) ** 2
+    own = np.where(counts > 1, own, np.maximum(own, others))
+    limit = np.quantile(own, _TYPICAL_SHARE, method="higher")
+    limit *= (len(own) + 1) / (len(own) - 1)  # They have pulled the centre too.
 
     squares = vectors.squared_norms()
     nearest = np.concatenate(

@@ -24,7 +24,7 @@ from .plan import Plan
 _TEMPERATURE_RANGE = (0.25, 8.0)
 # The cutoffs that are tried, in log-odds about each label's centre.
 _STEP = 0.1
-_CUTOFFS = np.arange(-60, 61) * _STEP
+_CUTOFFS = np.arange(-90, 91) * _STEP
 # F1 is smoothed over this many log-odds, so that a lucky gap between rows cannot win.
 # All labels together have more rows, and need less.
 _SMOOTHING, _POOLED_SMOOTHING = 0.6, 0.2
@@ -82,7 +82,8 @@ def allow_for_memorising(
     last_lead = mean_lead(model)
     if last_lead is None or min(first_lead, last_lead) <= 0:
         return model
-    share_with_few = plan.margin_strength(np.arange(plan.n_steps)).mean()
+    steps = np.arange(model.best_epoch * plan.steps_per_epoch)
+    share_with_few = plan.margin_strength(steps).mean()
     temperature = max(last_lead / first_lead, 1) ** (share_with_few / 2)
     if train.is_mostly_guessed:
         temperature *= _OVERCONFIDENCE_OF_GUESSES

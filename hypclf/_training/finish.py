@@ -44,13 +44,15 @@ def finish_model(
     is_placed = (
         model.network.head.scaling != "none" and model.network.head.linear is not None
     )
-    if is_placed and has_rows.any() and not has_rows.all():
+    # A class whose rows were given no weight is not wanted.
+    is_bare = ~has_rows & (names.data.train.targets.memberships.sum(axis=0) == 0)
+    if is_placed and has_rows.any() and is_bare.any():
         prior = names.prior(statistics.scatter.width, names.readable_vectors())
         draws = np.random.default_rng(rng.randint(2**31))
         memory = Memory(model, Belief.fit(statistics, prior), draws)
         trained = np.flatnonzero(has_rows)
         sharpness = trained_sharpness(memory, trained)
-        place_labels(memory, np.flatnonzero(~has_rows), trained, sharpness)
+        place_labels(memory, np.flatnonzero(is_bare), trained, sharpness)
     return model
 
 

@@ -38,8 +38,8 @@ from .names import Names
 from .self_training import choose_guesses
 
 # Before fine-tuning, the start encodes up to 32 rows of each label. A short training
-# gets as few as 10, to make a tenth of the rows that its steps will see.
-_ROWS_PER_LABEL, _SHARE_OF_TRAINING = (10, 32), 0.1
+# gets as few as 10, to make a tenth of the rows that its steps will see, or 256.
+_ROWS_PER_LABEL, _SHARE_OF_TRAINING, _FEWEST_ROWS = (10, 32), 0.1, 256
 # A row of zeros is a usual value of the features if this share of the rows are.
 _USUAL_SHARE_OF_ZEROS = 0.05
 
@@ -163,6 +163,11 @@ def _sample(
     rows = train[_exact_rows(params, train, rng)]
     matrix, name_vectors = encode(rows, names, params.verbose), names.readable_vectors()
     centre = _centre(matrix, rows.targets.shares, name_vectors)
+    if (is_empty := rows.targets.has_no_label).any():
+        # A label is told from the rows that have none, as far as those are common.
+        share = np.average(train.targets.has_no_label, weights=train.weights)
+        empty = Vectors.of(matrix).sums(is_empty[:, None] / is_empty.sum())[0]
+        centre += share * (empty - centre)
     frame = Frame.around(centre, matrix, scaling)
     return _Sample(frame, frame.apply(matrix), rows.targets, name_vectors)
 
@@ -274,8 +279,9 @@ def _exact_rows(
     fewest, n_each = _ROWS_PER_LABEL
     members = train.targets[rows := rng.permutation(rows)].shares.tocsc()
     if not isinstance(params.max_epochs, str):
-        n_rows = _SHARE_OF_TRAINING * params.max_epochs * len(train)
-        n_each = np.clip(round(n_rows / members.shape[1]), fewest, n_each)
+        n_rows = max(_SHARE_OF_TRAINING * params.max_epochs * len(train), _FEWEST_ROWS)
+        n_labels = train.targets.memberships.shape[1]
+        n_each = np.clip(round(n_rows / n_labels), fewest, n_each)
     by_label = np.split(members.indices, members.indptr[1:-1])
     return np.sort(rows[np.unique(np.concatenate([own[:n_each] for own in by_label]))])
 

@@ -156,8 +156,10 @@ def test_tiny_multilabel_keeps_its_shape(quick, texts, container):
 
 
 @pytest.mark.parametrize("threshold", ["auto", 0.0])
-def test_a_label_that_is_never_1_is_never_predicted(quick, texts, indicator, threshold):
-    quick.set_params(threshold=threshold).fit(texts, indicator.assign(never=0))
+def test_a_label_with_no_row_and_no_name_is_never_predicted(
+    quick, texts, indicator, threshold
+):
+    quick.set_params(threshold=threshold).fit(texts, indicator.assign(never=0).values)
     assert not quick.predict(texts)[:, -1].any()
     assert np.isfinite(quick.decision_function(texts)).all()
 
@@ -238,7 +240,9 @@ def test_a_label_that_validation_lacks_is_left_out_of_the_score(
     quick, texts, indicator, kept
 ):
     Y_val = indicator.assign(**dict.fromkeys(indicator.columns.difference(kept), 0))
-    quick.set_params(scoring="roc_auc").fit(texts, indicator, X_val=texts, y_val=Y_val)
+    # With a fixed threshold, decision_function ranks the rows as the probabilities do.
+    quick.set_params(scoring="roc_auc", threshold=0.5)
+    quick.fit(texts, indicator, X_val=texts, y_val=Y_val)
     proba = pd.DataFrame(quick.predict_proba(texts), columns=indicator.columns)
     expected = roc_auc_score(indicator[kept], proba[kept])
     assert quick.history_[0]["valid_score"] == pytest.approx(expected, abs=1e-3)

@@ -75,7 +75,13 @@ def test_no_row_is_held_out_unless_it_is_needed(classifier, texts, labels, indic
     assert n_batches(labels) == n_batches(indicator, threshold=0.5) == 20
     assert n_batches(indicator, validation_fraction=None) == 20
     assert n_batches(labels, early_stopping=True, validation_fraction=4) == 16
-    assert n_batches(indicator) < 20
+    assert n_batches(indicator) == 20  # too few to tune a threshold on
+
+
+def test_enough_rows_are_split_to_tune_the_thresholds(classifier):
+    X, y = make_texts(600)
+    classifier.set_params(max_epochs=1).fit(X, [{label} for label in y])
+    assert "valid_score" in classifier.history_[0]
 
 
 def test_early_stopping_keeps_the_best_epoch(classifier, texts, labels):
@@ -102,6 +108,7 @@ def test_the_history_holds_the_validation_score(classifier, texts, labels, scori
     X_val, y_val = make_texts(20, seed=1)
     classifier.set_params(scoring=scoring).fit(texts, labels, X_val=X_val, y_val=y_val)
     last = classifier.history_[-1]
+    classifier.temperature_ = 1.0  # The epochs are scored before it is set.
     expected = log_loss(y_val, classifier.predict_proba(X_val))
     expected = last["valid_loss"] if scoring == "loss" else expected
     assert last["valid_score"] == pytest.approx(-expected, abs=1e-4)
@@ -320,7 +327,7 @@ def test_a_short_fit_starts_from_fewer_rows(
         sizes.append(len(tokens))
         return encode_tokens(encoder, tokens, *args)
 
-    monkeypatch.setattr("hypclf._training.prototypes.encode_tokens", encode)
+    monkeypatch.setattr("hypclf._training.start.encode_tokens", encode)
     X = make_texts(40 * n_labels)[0]
     classifier.set_params(max_epochs=n_epochs, batch_size=256)
     classifier.fit(X, np.arange(len(X)) % n_labels)

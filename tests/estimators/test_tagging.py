@@ -8,6 +8,8 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV, KFold
 
+from hypclf import HypEmoClassifier
+
 X_TEST, Y_TEST = tags(2000, seed=99)
 
 
@@ -103,3 +105,13 @@ def test_corrected_tags_hold(on_vectors):
     on_vectors.fit(X[wrong], Y[wrong])
     assert (on_vectors.predict(X[wrong]) == Y[wrong]).all(axis=1).mean() >= 0.9
     assert f1_by_label(on_vectors).mean() > before - 0.01
+
+
+@pytest.mark.parametrize("n_rows", [0, 4])
+def test_a_label_with_no_rows_brings_no_ancestor_unless_others_do(tiny_encoder, n_rows):
+    tree = {"so": ["glad", "proud"], "very": ["sad", "cross"]}
+    Y = pd.DataFrame(0, range(n_rows), ["glad", "sad", "so", "very"]).assign(glad=1)
+    Y.iloc[:2] = [0, 0, 1, 0]
+    clf = HypEmoClassifier(tree, encoder=tiny_encoder, threshold=[0.5, 0, 0.5, 0.999])
+    clf.fit(["so", "so so", "glad", "glad glad"][:n_rows], Y)
+    assert clf.predict(["sad"])[0, [1, 3]].tolist() == [1, 0]

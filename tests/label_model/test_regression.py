@@ -43,5 +43,5 @@ def test_the_competition_that_made_the_labels_is_found_again():
         rng.random(scores.shape) < expit(Competition(0.5, -1).logits(scores))
     )
     flags[rng.random(flags.shape) < 0.3] = np.nan
-    found, _ = several._fit_coefficients(terms, flags)
+    found, _ = several._fit_coefficients(terms, flags, several.USUAL)
     np.testing.assert_allclose(found, [12, 8, 1, 0.5, -1], rtol=0.12)

@@ -11,7 +11,7 @@ CODES = RNG.integers(0, 4, 600)
 SCALES = np.r_[6, 4, np.ones(10)]
 X = np.float32(RNG.normal(size=(4, 12))[CODES] + SCALES * RNG.normal(size=(600, 12)))
 SHARES = csr_array(np.eye(5, dtype=np.float32)[CODES])  # The last group has no row.
-MEANS = np.array([X[CODES == code].mean(axis=0) for code in range(4)])
+MEANS = np.array([X[code == CODES].mean(axis=0) for code in range(4)])
 SCATTER = (X - MEANS[CODES]).T @ (X - MEANS[CODES])
 
 

@@ -117,7 +117,7 @@ def test_an_iterator_fits_twice_clones_and_saves(rows, tmp_path):
 def test_integer_nodes_ask_for_strings():
     clf = HypEmoClassifier([(1, 11), (1, 12)], encoder="precomputed", max_epochs=1)
     y = pd.Series([11, 12])
-    with pytest.raises(ValueError, match=r"y\.astype\(str\)"):
+    with pytest.raises(ValueError, match=r"y\.astype\(int\)\.astype\(str\)"):
         clf.fit([[0], [1]], y)
     assert clf.fit([[0], [1]], y.astype(str)).classes_.tolist() == ["11", "12"]
 

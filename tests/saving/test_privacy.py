@@ -69,7 +69,8 @@ def on_features(hierarchy, **params):
 
 
 def features(labels):
-    return pd.get_dummies(labels).to_numpy(dtype=float)
+    flags = pd.get_dummies(labels).to_numpy(dtype=float)
+    return np.random.default_rng(0).normal(flags, 0.01)
 
 
 @WRITERS

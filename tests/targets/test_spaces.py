@@ -136,7 +136,7 @@ class TestMultiLabel:
         [
             (FRAME.assign(ID=list("abcde")), "other values: 'ID'.*such as an ID"),
             (FRAME.assign(ID=range(5)), "Column 'ID' has 2 in row 2"),
-            (FRAME.assign(sad=[1, None, 0, 0, 0]), r"'sad' has nan in row 1.*fillna"),
+            (FRAME.where(FRAME == 1), "fillna"),
             (FRAME.assign(sad=[[1]] * 5), r"'sad' has \[1\] in row 0"),
             (FRAME.assign(Sad=0), "case or spaces: 'sad' / 'Sad'"),
             (FRAME[["sad", "sad"]], "'sad' / 'sad'"),
@@ -272,8 +272,7 @@ class TestSpreadsheets:
     @pytest.mark.parametrize(
         ("sheet", "message"),
         [
-            ("a,b\n1,0\n,\n0,1\n", "nan in row 1.*Drop rows that are empty"),
-            ("a,b,\n1,0,\n0,1,\n", "Column 'Unnamed: 2'.*Drop the column"),
+            ("a,b,\n1,0,\n0,1,\n", "'Unnamed: 2'.*Drop them"),
             ("a,b\n1,0\na,b\n0,1\n", "'a' in row 1"),
             ("label\nglad\nNone\nsad\n", "keep_default_na=False"),
         ],

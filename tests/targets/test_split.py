@@ -12,7 +12,9 @@ from hypclf._targets.targets import ClassTargets, MultiLabelTargets
 
 def split(targets, fraction=0.2, groups=None, seed=0):
     y = np.asarray(targets)
-    typed = MultiLabelTargets(csr_array(y)) if y.ndim == 2 else ClassTargets(y, 8)
+    typed = (
+        MultiLabelTargets.judged(csr_array(y)) if y.ndim == 2 else ClassTargets(y, 8)
+    )
     units = find_units(np.arange(len(y)), read_groups(groups, len(y)))
     return hold_out(typed, units, fraction, np.random.RandomState(seed))[:2]
 

@@ -10,7 +10,7 @@ from hypclf._training.batches import Examples
 
 
 def tune(logits, targets, weights, n_chunks=3):
-    examples = Examples(logits, MultiLabelTargets(csr_array(targets)), weights)
+    examples = Examples(logits, MultiLabelTargets.judged(csr_array(targets)), weights)
     return calibration.tune_thresholds(np.array_split(logits, n_chunks), examples)
 
 
@@ -64,7 +64,7 @@ def test_weights_act_as_repeated_rows():
 
 def test_rows_without_positives_give_no_extreme_threshold():
     tuned = tune(np.zeros((4, 2)), np.zeros((4, 2)), np.ones(4))
-    assert tuned.tolist() == pytest.approx([0.25, 0.25])  # half the log-odds of 1 to 9
+    assert tuned.tolist() == pytest.approx([1 / 6] * 2)  # half the log-odds of 1 to 25
 
 
 def test_the_temperature_undoes_overconfidence():

@@ -1,4 +1,6 @@
 import pytest
+from drawn import classes
+from sklearn.metrics import log_loss
 from skorch.callbacks import Callback
 
 from hypclf import HypEmoClassifier
@@ -77,10 +79,8 @@ def test_only_matrices_decay_and_the_head_has_its_own_rate(classifier, texts, la
     assert found["encoder.model.embeddings.word_embeddings.weight"] == (1e-2, 0)
 
 
-@pytest.mark.parametrize(("n_epochs", "share"), [(2, 1), (8, 12.5 / 24)])
-def test_margins_fade_and_the_temperature_follows(
-    tiny_encoder, texts, labels, n_epochs, share
-):
+@pytest.mark.parametrize("n_epochs", [2, 8])
+def test_margins_fade(tiny_encoder, texts, labels, n_epochs):
     class NoteStrength(Callback):
         def on_batch_end(self, net, **kwargs):
             strengths.append(net.criterion_.strength.item())
@@ -91,4 +91,11 @@ def test_margins_fade_and_the_temperature_follows(
     # A step shows 8 rows of each of the four classes.
     expected = [min(1, max(0, (150 - 8 * step) / 100)) for step in range(3 * n_epochs)]
     assert strengths == pytest.approx(expected)
-    assert clf.temperature_ == pytest.approx(1 + share / 4, abs=0.01)
+
+
+def test_the_temperature_undoes_what_few_rows_teach_by_heart(on_vectors):
+    X, y = classes(200, seed=2)
+    clf = on_vectors.set_params(learning_rate=0.02).fit(*classes(4, seed=1))
+    loss = log_loss(y, clf.predict_proba(X))
+    clf.temperature_ = 1.0
+    assert loss < log_loss(y, clf.predict_proba(X))
