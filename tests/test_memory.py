@@ -57,10 +57,18 @@ try:
 except StopIteration:
     pass
 """,
+    "many rows and tags": """
+clf, names = make(5_000, batch_size=512, early_stopping=False)
+tags = rng.integers(0, 5_000, (100_000, 2))
+X = rng.normal(size=(5_000, 8))[tags].sum(axis=1)
+assert clf.fit(X, names[tags].tolist()).predict(X[:9]).shape == (9, 5_000)
+""",
     "wide sparse features": """
 clf, names = make(200, hierarchy="auto", batch_size=100)
 X = scipy.sparse.random_array((400, 100_000), density=1e-4, rng=rng, format="csr")
 assert clf.fit(X, np.resize(names, 400)).score(X, np.resize(names, 400)) > 0.9
+clf.set_params(warm_start=True).fit(X[:2], names[5:7])
+assert clf.score(X[:2], names[5:7]) == 1
 """,
 }
 

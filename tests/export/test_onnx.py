@@ -343,3 +343,21 @@ def test_the_requirements_alone_are_enough(careful, folder, tmp_path):
     subprocess.run(install, cwd=folder, check=True)
     printed = subprocess.check_output([python, "-E", "-c", ELSEWHERE, *X], cwd=folder)
     assert json.loads(printed) == careful.predict(X).tolist()
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_an_export_keeps_merges_and_corrections(tiny_encoder, tmp_path, several):
+    def as_y(labels):
+        return [{label} for label in labels] if several else labels
+
+    clf = GroupedBertClassifier(encoder=tiny_encoder, warm_start=True, **QUICK)
+    clf.fit(X, as_y(y)).fit(["so proud"], as_y(["sad"]), crosswalk={"glad": "proud"})
+    assert clf.module_.head.merges is not None
+    assert clf.module_.head.exceptions is not None
+
+    hypclf.export_onnx(clf, tmp_path)
+    served, texts = OnnxClassifier(tmp_path), [*NEW[:40], "so proud"]
+    np.testing.assert_allclose(
+        served.predict_proba(texts), clf.predict_proba(texts), atol=1e-4
+    )
+    np.testing.assert_array_equal(served.predict(texts), clf.predict(texts))
