@@ -67,7 +67,11 @@ assert clf.fit(X, names[tags].tolist()).predict(X[:9]).shape == (9, 5_000)
 clf, names = make(200, hierarchy="auto", batch_size=100)
 X = scipy.sparse.random_array((400, 100_000), density=1e-4, rng=rng, format="csr")
 assert clf.fit(X, np.resize(names, 400)).score(X, np.resize(names, 400)) > 0.9
-clf.set_params(warm_start=True).fit(X[:2], names[5:7])
+""",
+    "an update of wide sparse features": """
+clf, names = make(100, hierarchy="auto", batch_size=100, warm_start=True)
+X = scipy.sparse.random_array((200, 50_000), density=2e-4, rng=rng, format="csr")
+clf.fit(X, np.resize(names, 200)).fit(X[:2], names[5:7])
 assert clf.score(X[:2], names[5:7]) == 1
 """,
 }

@@ -114,8 +114,9 @@ class Covariance:
         """Multiply each of some vectors, (n, width), by a power of the matrix."""
         elsewhere = np.float32(self.other_variance**exponent)
         gains = (self.variances**exponent - elsewhere).astype(np.float32)
-        result = (vectors @ self.axes.T * gains) @ self.axes
-        result += elsewhere * vectors
+        result = (vectors @ self.axes.T * (gains / elsewhere)) @ self.axes
+        result += vectors  # In place, as the result may be as large as the head.
+        result *= elsewhere
         return result
 
     def block(self, columns: np.ndarray) -> np.ndarray:
