@@ -140,10 +140,15 @@ def wide(args):
     )
 
 
+def update(args):
+    clf, X, y = on_features(10_000, 20_100, warm_start=True, batch_size=512)
+    report("fit, 10,000 classes", clf.fit, X[:20_000], y[:20_000])
+    report("an update with 100 rows", clf.fit, X[20_000:], y[20_000:])
+
+
 if __name__ == "__main__":
-    jobs = {
-        job.__name__: job for job in (texts, steps, rows, predict, unlabelled, wide)
-    }
+    every = texts, steps, rows, predict, unlabelled, wide, update
+    jobs = {job.__name__: job for job in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--data-dir", type=Path)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from drawn import NAMES, classes, tags
+from sklearn.base import clone
 
 from hypclf import HypEmoClassifier
 
@@ -50,9 +51,11 @@ def test_a_split_shares_out_the_probability_and_learns_its_parts(on_vectors):
     whole = proba_by_name(on_vectors)["ab"]
     parts = proba_by_name(on_vectors.fit([], [], crosswalk={"ab": ["a", "b"]}))
     np.testing.assert_allclose(parts["a"] + parts["b"], whole, atol=1e-3)
-    on_vectors.fit(*classes(10, seed=2, names="ab"))
-    rows = np.isin(Y_TEST, ["a", "b"])
-    assert on_vectors.score(X_TEST[rows], Y_TEST[rows]) > 0.7
+
+    new, others = classes(10, seed=2, names="ab"), ~np.isin(y, ["a", "b"])
+    refit = clone(on_vectors).fit(np.r_[X[others], new[0]], np.r_[y[others], new[1]])
+    score = on_vectors.fit(*new).score(X_TEST, Y_TEST)
+    assert score > refit.score(X_TEST, Y_TEST) - 0.02
 
 
 def test_a_leaf_that_gains_children_is_split():

@@ -25,7 +25,7 @@ def with_gaps(Y, share=0.5):
 
 def test_few_rows_give_about_as_many_labels_as_are_right(on_vectors):
     predicted = on_vectors.fit(*tags(60, seed=1)).predict(X_TEST)
-    assert predicted.sum() == pytest.approx(Y_TEST.sum(axis=None), rel=0.25)
+    assert predicted.sum() == pytest.approx(Y_TEST.to_numpy().sum(), rel=0.25)
     assert f1_by_label(on_vectors).mean() > 0.7
 
 
@@ -45,7 +45,7 @@ def test_a_cell_that_was_not_judged_is_not_a_no(on_vectors):
     X, Y = tags(600, seed=1)
     half_the_rows = f1_by_label(clone(on_vectors).fit(X[:300], Y[:300])).mean()
     proba = on_vectors.fit(X, with_gaps(Y)).predict_proba(X_TEST)
-    assert proba.sum() == pytest.approx(Y_TEST.sum(axis=None), rel=0.15)
+    assert proba.sum() == pytest.approx(Y_TEST.to_numpy().sum(), rel=0.15)
     assert f1_by_label(on_vectors).mean() > half_the_rows - 0.02
 
 
