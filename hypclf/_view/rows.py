@@ -16,8 +16,9 @@ from .roles import OwnClassifier
 
 def take(X: Any, rows: np.ndarray) -> Any:
     """Give some rows of a list, an array or a table, in the same container."""
-    if isinstance(X, pd.api.extensions.ExtensionArray | pd.Index):
-        return X.take(rows)  # scikit-learn's indexing fails on these.
+    is_arrow = type(X).__module__.startswith("pyarrow")
+    if is_arrow or isinstance(X, pd.api.extensions.ExtensionArray | pd.Index):
+        return X.take(rows)  # scikit-learn's indexing fails on these, or did in 1.6.
     return safe_indexing(indexable(X)[0], rows)
 
 
