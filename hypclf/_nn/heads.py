@@ -87,6 +87,9 @@ class Head(nn.Module):
             nn.init.zeros_(self.linear.weight)
             nn.init.zeros_(self.linear.bias)
 
+    def start_at_priors(self, log_priors: Tensor) -> None:
+        """Start any further outputs at what the labels' prior logits imply."""
+
     def first_layers(self) -> list[nn.Linear]:
         """List the layers that take the features."""
         layers = (
@@ -229,6 +232,18 @@ class GroupedHead(Head):
             nn.init.zeros_(self.label_output.bias)
         else:
             self.linear = None
+
+    def start_at_priors(self, log_priors: Tensor) -> None:
+        """Give each group the sum of its labels' odds, whatever the text.
+
+        At even odds, the loss of many rare groups would drown that of the labels, and
+        drag every text's vector the same way.
+        """
+        odds = torch.zeros(len(self.group_output.bias)).index_add(
+            0, self.groups, log_priors.float().exp()
+        )
+        self.group_output.bias.detach().copy_(odds.log().view(-1, 1, 1))
+        nn.init.zeros_(self.group_output.weight)
 
     def _sources(self, name: str, old: Head, known: Tensor) -> Tensor | None:
         if not (name.startswith("group_") and isinstance(old, GroupedHead)):

@@ -146,6 +146,7 @@ def _start_head(
     biases = coefficients.of_biases * discriminant.biases + boosts
     biases += coefficients.of_log_priors * (log_priors - log_priors.mean())
     head.clear_linear_layer()
+    head.start_at_priors(torch.from_numpy(log_priors))
     add_to_layer(
         head.linear, slice(None), coefficients.of_weights * discriminant.weights, biases
     )

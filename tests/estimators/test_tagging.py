@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV, KFold
 
-from hypclf import HypEmoClassifier
+from hypclf import GroupedBertClassifier, HypEmoClassifier
 
 X_TEST, Y_TEST = tags(2000, seed=99)
 
@@ -115,3 +115,13 @@ def test_a_label_with_no_rows_brings_no_ancestor_unless_others_do(tiny_encoder, 
     clf = HypEmoClassifier(tree, encoder=tiny_encoder, threshold=[0.5, 0, 0.5, 0.999])
     clf.fit(["so", "so so", "glad", "glad glad"][:n_rows], Y)
     assert clf.predict(["sad"])[0, [1, 3]].tolist() == [1, 0]
+
+
+def test_the_groups_start_as_rare_as_their_labels_are():
+    X, Y = tags(300, seed=1)
+    groups = NAMES.reshape(6, 2).tolist()
+    clf = GroupedBertClassifier(groups, encoder="precomputed", learning_rate=1e-9)
+    shares = [Y[group].any(axis=1).mean() for group in groups]
+    np.testing.assert_allclose(
+        clf.fit(X, Y).predict_group_proba(X[:1])[0], shares, atol=0.04
+    )

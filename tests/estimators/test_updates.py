@@ -100,3 +100,18 @@ def test_a_small_update_leaves_the_encoder_as_it_is(classifier, texts, labels):
     np.testing.assert_array_equal(classifier.transform(texts), before)
     classifier.fit(texts, labels)
     assert not np.allclose(classifier.transform(texts), before, atol=1e-3)
+
+
+def test_corrections_carry_over_to_rows_like_them(on_vectors):
+    # Rows of a new kind, drawn as those of "l" are, turn out to belong to "a".
+    on_vectors.fit(*classes(40, seed=1, names=NAMES[:-1]))
+    (X, _), (unseen, _) = (classes(n, n, names="l") for n in (20, 300))
+    before = np.mean(on_vectors.predict(unseen) == "a")
+    after = np.mean(on_vectors.fit(X, ["a"] * 20).predict(unseen) == "a")
+    assert after > before + 0.18
+
+
+def test_a_new_class_with_one_row_is_predicted(on_vectors):
+    on_vectors.fit(*classes(5, seed=1, noise=1, names=NAMES[:-1]))
+    on_vectors.fit(*classes(1, seed=2, noise=1, names="l"))
+    assert on_vectors.score(*classes(300, seed=3, noise=1, names="l")) > 0.97
