@@ -208,3 +208,15 @@ def test_bad_input_is_refused_before_loading(clf, params, arguments, message):
     clf.set_params(encoder="absent").set_params(**params)
     with pytest.raises(ValueError, match=message):
         clf.fit(**{"X": ["so glad", "so sad"]} | arguments)
+
+
+def test_unlabelled_rows_that_skipped_a_scaler_are_left_out(tree):
+    features, labels = clusters(600)
+    clf = HypEmoClassifier(
+        tree, classes="leaves", encoder="precomputed", random_state=0
+    )
+    scaled = features[:40] - features.mean(axis=0)
+    expected = clf.fit(scaled, labels[:40]).predict_proba(scaled)
+    with pytest.warns(UserWarning, match="transform_input"):
+        clf.fit(scaled, labels[:40], X_unlabeled=features[40:])
+    np.testing.assert_allclose(clf.predict_proba(scaled), expected, atol=0.02)
