@@ -6,14 +6,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
-from sklearn.utils import gen_batches
 
 from hypclf._targets.targets import ClassSetTargets
 
 from .discriminant import USUAL_SHARPNESS, Discriminant
 from .posterior import Parameters, Prior
 from .statistics import Statistics
-from .vectors import Vectors
+from .vectors import Vectors, row_chunks
 
 # A cluster is not quite its class: texts about feelings cluster by topic. So however
 # many rows it has, its mean says as much as that of this many labelled rows (Eq. 6).
@@ -25,7 +24,6 @@ _HARDNESS = 3
 # Rows are unlike the labelled ones if they are farther from every class than this
 # share of those are from their own.
 _TYPICAL_SHARE = 0.95
-_CELLS_PER_CHUNK = 2**22
 
 
 def worth_of_clusters(sizes: np.ndarray) -> np.ndarray:
@@ -100,7 +98,7 @@ def are_typical(
         return np.ones(len(vectors), dtype=bool)
     classes, squared_means = shares.argmax(axis=1), np.square(means).sum(axis=1)
     own, others = np.empty((2, len(labelled)))
-    for rows in _chunks(len(labelled), len(means)):
+    for rows in row_chunks(len(labelled), len(means)):
         gaps = squared_means - 2 * labelled[rows].dot(means)
         gaps += labelled[rows].squared_norms()[:, None]
         cells = np.arange(len(gaps)), classes[rows]
@@ -119,7 +117,7 @@ def are_typical(
     nearest = np.concatenate(
         [
             (squared_means - 2 * vectors[rows].dot(means)).min(axis=1)
-            for rows in _chunks(len(vectors), len(means))
+            for rows in row_chunks(len(vectors), len(means))
         ]
     )
     is_typical = squares + nearest <= limit
@@ -132,10 +130,6 @@ def are_typical(
 def _logits(
     discriminant: Discriminant, hardness: float, log_sizes: np.ndarray, vectors: Vectors
 ) -> Iterator[tuple[slice, np.ndarray]]:
-    for rows in _chunks(len(vectors), len(log_sizes)):
+    for rows in row_chunks(len(vectors), len(log_sizes)):
         logits = hardness * USUAL_SHARPNESS * discriminant.scores(vectors[rows])
         yield rows, logits + log_sizes.astype(np.float32)
-
-
-def _chunks(n_rows: int, n_classes: int) -> Iterator[slice]:
-    return gen_batches(n_rows, 1 + _CELLS_PER_CHUNK // n_classes)

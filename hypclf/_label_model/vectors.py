@@ -1,13 +1,21 @@
 """Centred vectors, which stay sparse if they came so."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
+_CELLS_PER_CHUNK = 2**22
+
+
+def row_chunks(n_rows: int, width: int) -> Iterable[slice]:
+    """Cut rows into runs for which a table of this width takes little memory."""
+    return gen_batches(n_rows, 1 + _CELLS_PER_CHUNK // width) if n_rows else []
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from scipy import sparse
 from sklearn.preprocessing import normalize
-from sklearn.utils import gen_batches
 from torch import nn
 
-from hypclf._label_model.vectors import Matrix, Vectors
+from hypclf._label_model.vectors import Matrix, Vectors, row_chunks
 from hypclf._nn.heads import Head
 
 
@@ -84,7 +83,7 @@ def linearise(
     """
     score = head.score if first_parts else head.score_labels
     weights, biases = np.empty_like(points), np.empty(len(points), np.float32)
-    for rows in gen_batches(len(points), 1 + 2**22 // coefficients.shape[1]):
+    for rows in row_chunks(len(points), coefficients.shape[1]):
         with torch.inference_mode(False), torch.enable_grad():
             own = torch.tensor(
                 points[rows], device=head.center.device, requires_grad=True

@@ -11,13 +11,12 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import expit, logsumexp, softmax
 from sklearn.preprocessing import normalize
-from sklearn.utils import gen_batches
 from torch import nn
 
 from hypclf._label_model.belief import Belief
 from hypclf._label_model.regression import Problem, solve
 from hypclf._label_model.several import Competition
-from hypclf._label_model.vectors import Vectors
+from hypclf._label_model.vectors import Vectors, row_chunks
 from hypclf._model.model import Model
 
 from .frame import add_to_layer, head_logits, linearise, read_layer
@@ -28,7 +27,6 @@ MAX_LABELS, _MAX_FEATURES = 1024, 2048
 _FEWEST_SOURCES = 256
 # About this many draws come from the labels that change, and as many from the others.
 N_DRAWS = 4096
-_CELLS_PER_CHUNK = 2**22
 # A head is made linear on about so many draws, and at most so many for each label.
 _DRAWS_TO_LINEARISE, _MOST_DRAWS_EACH = 1024, 32
 
@@ -74,8 +72,7 @@ class Memory:
 
     def chunks(self, n_rows: int) -> Iterable[slice]:
         """Cut rows into runs whose vectors and logits take little memory."""
-        size = 1 + _CELLS_PER_CHUNK // max(self.belief.statistics.means.shape)
-        return gen_batches(n_rows, size) if n_rows else []
+        return row_chunks(n_rows, max(self.belief.statistics.means.shape))
 
     def draws(self, groups: np.ndarray) -> Iterator[np.ndarray]:
         """Yield a new vector of each of these groups, a chunk at a time."""
