@@ -1,5 +1,6 @@
 """An encoder's optional files. One that cannot be fetched is not taken to be absent."""
 
+from http import HTTPStatus
 from pathlib import Path
 
 from huggingface_hub import (
@@ -34,7 +35,10 @@ def find_file(name: str, file: str) -> Path | None:
     except RemoteEntryNotFoundError:
         return None
     except LocalEntryNotFoundError as error:
-        if _was_found_absent(name, file):
+        # A mirror's 404 lacks the Hub's own header, and so comes as this error.
+        response = getattr(error.__cause__, "response", None)
+        is_not_found = getattr(response, "status_code", None) == HTTPStatus.NOT_FOUND
+        if is_not_found or _was_found_absent(name, file):
             return None
         raise NoAnswerError(file) from error
 

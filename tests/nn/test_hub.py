@@ -142,6 +142,11 @@ def test_offline_a_partial_cache_is_an_error_until_it_is_filled(
     assert pooling() == expected
 
 
+def test_a_mirrors_plain_404_says_that_a_file_is_absent(hub):
+    hub.failures["modules.json"] = 404
+    assert pooling() == "mean"
+
+
 def test_a_file_that_is_known_to_be_absent_needs_no_answer(hub, monkeypatch):
     without_recipe(hub)
     assert pooling() == "mean"
