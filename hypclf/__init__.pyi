@@ -13,5 +13,6 @@ from ._export.onnx import export_onnx as export_onnx
 from ._labels.hierarchy import LabelHierarchy as LabelHierarchy
 from ._saving.files import load as load
 from ._saving.files import save as save
+from ._selective import SelectiveClassifier as SelectiveClassifier
 
 __version__: str

@@ -1,11 +1,11 @@
 """A classifier that answers with a more general label when it is unsure."""
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from hypclf._inputs.iterators import KeepsIterators
 from hypclf._inputs.tables import show
@@ -15,7 +15,7 @@ from hypclf._labels.lookup import ABSTAINED, lineage_matrix, locate
 from hypclf._sklearn import HasMethods, Interval, RealNotInt, fit_context
 from hypclf._targets.cells import BLANK, Column, read_y
 from hypclf._targets.marks import mark_nodes, overlap_scores
-from hypclf._view.view import View, view_of
+from hypclf._view.view import View, likeliest, view_of
 from hypclf._warnings import one_call
 from hypclf._wrappers import conformal
 from hypclf._wrappers.base import CalibratedWrapper, Calibration
@@ -268,7 +268,7 @@ class BackoffClassifier(KeepsIterators, CalibratedWrapper):
 
     def _predict_nodes(self, X: Any) -> np.ndarray:
         view = self._view
-        paths, masses = _paths_up(view, self.hierarchy_, X)
+        paths, masses = _paths_up(view, self.hierarchy_, view.proba_chunks(X))
         first = np.argmax(masses > self.threshold_, axis=1)
         nodes = paths[np.arange(len(paths)), first]
         if self.reject_threshold_ is not None:
@@ -282,9 +282,7 @@ def _thresholds_needed(rows: Calibration, hierarchy: LabelHierarchy) -> np.ndarr
     That is the probability of the likeliest wrong node on its path, since the answer
     then climbs past them all.
     """
-    hidden = pd.Index(rows.view.classes).get_indexer(rows.labels)
-    hidden[~rows.is_trained_on] = -1
-    paths, masses = _paths_up(rows.view, hierarchy, rows.X, hidden)
+    paths, masses = _paths_up(rows.view, hierarchy, rows.proba_chunks())
     truth = lineage_matrix(hierarchy)[rows.view.locate(rows.labels, hierarchy)]
     is_right = truth[np.arange(len(paths))[:, None], paths].toarray()
     return np.where(is_right | (paths == ABSTAINED), 0, masses).max(axis=1)
@@ -293,23 +291,14 @@ def _thresholds_needed(rows: Calibration, hierarchy: LabelHierarchy) -> np.ndarr
 def _familiarity(view: View, X: Any) -> np.ndarray:
     if hasattr(view.estimator, "score_samples"):
         return np.asarray(view.estimator.score_samples(X))
-    return np.concatenate([proba.max(axis=1) for _, proba in view.proba_chunks(X)])
+    return likeliest(view.proba_chunks(X))[1]
 
 
 def _paths_up(
-    view: View, hierarchy: LabelHierarchy, X: Any, hidden: np.ndarray | None = None
+    view: View, hierarchy: LabelHierarchy, chunks: Iterable[tuple[slice, np.ndarray]]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return `AncestorPaths.climb` for every row.
-
-    ``hidden`` gives each row a class to be treated as unknown, or -1 for none.
-    """
+    """Return `AncestorPaths.climb` for every row of these chunks of probabilities."""
     ancestors = AncestorPaths(hierarchy, view.locate(view.classes, hierarchy))
-    chunks = []
-    for part, proba in view.proba_chunks(X):
-        if hidden is not None and len(rows := np.flatnonzero(hidden[part] >= 0)):
-            rest = proba[rows] + np.finfo(np.float32).tiny
-            rest[np.arange(len(rows)), hidden[part][rows]] = 0
-            proba[rows] = rest / rest.sum(axis=1, keepdims=True)
-        chunks.append(ancestors.climb(proba))
-    paths, masses = map(np.concatenate, zip(*chunks, strict=True))
+    climbed = [ancestors.climb(proba) for _, proba in chunks]
+    paths, masses = map(np.concatenate, zip(*climbed, strict=True))
     return paths, masses

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from itertools import product
 
 import numpy as np
@@ -23,7 +24,7 @@ from controls import (
 from peers import SetFitClassifier
 from tasks import Task
 
-from hypclf import GroupedBertClassifier, HypEmoClassifier, LabelHierarchy
+from hypclf import GroupedBertClassifier, HypEmoClassifier, LabelHierarchy, load, save
 
 SMALL = "sentence-transformers/all-MiniLM-L6-v2"
 BASE = "FacebookAI/roberta-base"
@@ -276,3 +277,12 @@ for name, make in {
 for epsilon in (0.025, 0.05, 0.1, 0.2):
     make = hypemo(adversarial_epsilon=epsilon, max_epochs=3)
     EXPERIMENTS[f"candidates/adversarial/{epsilon}"] = Experiment(ED, make, 150)
+
+
+def full_model(task: Task, path: Path, **settings) -> HypEmoClassifier:
+    """Fit the defaults on all the training rows, unless the file has that model."""
+    if not path.exists():
+        clf = hypemo(random_state=0, **settings)(task, 0).fit(*task.train)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        save(clf, path)
+    return load(path)

@@ -389,11 +389,20 @@ class TextClassifier(
         return self._model.labels
 
     @property
+    def _encodes_texts(self) -> bool:
+        return self._model.network.encoder is not None
+
+    @property
     def _fit_stamp(self) -> int:
         return self._model.stamp
 
     def _predict_from_proba(self, proba: np.ndarray) -> np.ndarray:
         return self._model.rule.predict_from_proba(proba)
+
+    def _vectors_and_proba(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for outputs in self._outputs(X):
+            vectors, logits = (outputs[x].cpu().numpy() for x in ("vectors", "logits"))
+            yield vectors, self._model.rule.predict_proba(logits)
 
     def _cache_vectors_in(self, folder: str) -> None:
         self.set_params(memory=self.memory or folder)

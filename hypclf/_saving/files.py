@@ -34,7 +34,7 @@ def save(estimator: Any, path: str | os.PathLike) -> None:
     ----------
     estimator : estimator
         A ``HypEmoClassifier``, ``GroupedBertClassifier``, ``PoincareLabelEmbedder``
-        or ``LabelGrouper``, or a ``BackoffClassifier`` around one of the first two,
+        or ``LabelGrouper``, or one of the first two inside this package's wrappers,
         fitted or not. Save a Pipeline, a search or a subclass with ``joblib.dump``.
     path : str or path-like
         The file to write, in a folder that exists.

@@ -17,6 +17,8 @@ FORMAT_VERSION = 3
 # The only classes that a state can bring to life, and where each lives today.
 CLASS_MODULES = {
     "BackoffClassifier": "hypclf._backoff",
+    "SelectiveClassifier": "hypclf._selective",
+    "CascadeClassifier": "hypclf._cascade",
     "GroupedBertClassifier": "hypclf._estimators.grouped_bert",
     "HypEmoClassifier": "hypclf._estimators.hypemo",
     "LabelGrouper": "hypclf._estimators.grouper",
@@ -25,7 +27,13 @@ CLASS_MODULES = {
 }
 NESTED_ESTIMATORS = ("LabelGrouper", "PoincareLabelEmbedder")
 CLASSIFIERS = ("GroupedBertClassifier", "HypEmoClassifier")
-ESTIMATORS = ("BackoffClassifier", *CLASSIFIERS, *NESTED_ESTIMATORS)
+# The estimators that may be saved inside each wrapper.
+_WRAPPED = {
+    "BackoffClassifier": ("CascadeClassifier", *CLASSIFIERS),
+    "SelectiveClassifier": ("CascadeClassifier", *CLASSIFIERS),
+    "CascadeClassifier": CLASSIFIERS,
+}
+ESTIMATORS = (*_WRAPPED, *CLASSIFIERS, *NESTED_ESTIMATORS)
 
 NUMERIC_DTYPES = {
     name: np.dtype(name)
@@ -53,8 +61,7 @@ def class_name(value: Any) -> str | None:
 
 def parts_of(estimator: Any) -> tuple[str, ...]:
     """Name the estimators that may be saved inside this one."""
-    is_backoff = class_name(estimator) == "BackoffClassifier"
-    return CLASSIFIERS if is_backoff else NESTED_ESTIMATORS
+    return _WRAPPED.get(class_name(estimator) or "", NESTED_ESTIMATORS)
 
 
 def find_class(name: str) -> Any:

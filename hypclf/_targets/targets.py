@@ -137,10 +137,21 @@ class ClassTargets(Targets):
     def wanted_proba(self, logits: np.ndarray) -> np.ndarray:
         return self.memberships.toarray().astype(np.float32)
 
+    def allows(self, codes: np.ndarray) -> np.ndarray:
+        """Mark the rows for which these classes are right."""
+        return self.codes == codes
+
+    def mean(self, values: np.ndarray, weights: np.ndarray | None = None) -> float:
+        """Average a value over the rows that have a label."""
+        if not (rows := self.is_labelled).any():
+            raise ValueError("No row has a label, so there is nothing to score.")
+        weights = None if weights is None else np.asarray(weights)[rows]
+        return float(np.average(values[rows], weights=weights))
+
     def score(
         self, predicted: "ClassTargets", weights: np.ndarray | None = None
     ) -> float:
-        return float(np.average(self.codes == predicted.codes, weights=weights))
+        return self.mean(self.allows(predicted.codes), weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,17 +232,11 @@ class ClassSetTargets(ClassTargets):
         truth[unknown] = self.set_labels[self.codes[unknown] - self.n_labels]
         return truth
 
-    def score(
-        self, predicted: ClassTargets, weights: np.ndarray | None = None
-    ) -> float:
-        right, rows = self.codes == predicted.codes, self.is_labelled
-        if not rows.any():
-            raise ValueError("No row has a label, so there is nothing to score.")
+    def allows(self, codes: np.ndarray) -> np.ndarray:
+        right = self.codes == codes
         if (branch := self.codes >= self.n_labels).any():
-            own = self.codes[branch] - self.n_labels
-            right[branch] = self.sets[own, predicted.codes[branch]]
-        weights = None if weights is None else np.asarray(weights)[rows]
-        return float(np.average(right[rows], weights=weights))
+            right[branch] = self.sets[self.codes[branch] - self.n_labels, codes[branch]]
+        return right
 
 
 @dataclass(frozen=True, eq=False)

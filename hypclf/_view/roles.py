@@ -1,6 +1,7 @@
 """What this package's estimators tell the tools, which know them by these classes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,21 @@ class OwnClassifier(ABC):
 
     @property
     @abstractmethod
+    def _encodes_texts(self) -> bool:
+        """Whether it was fitted with an encoder, and not on precomputed features."""
+
+    @property
+    @abstractmethod
     def _fit_stamp(self) -> int:
         """A number that changes whenever its answers may."""
 
     @abstractmethod
     def _predict_from_proba(self, proba: np.ndarray) -> np.ndarray:
         """Return what ``predict`` does for the rows with these probabilities."""
+
+    @abstractmethod
+    def _vectors_and_proba(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield ``transform`` and ``predict_proba`` for runs of rows, from one pass."""
 
     @abstractmethod
     def _cache_vectors_in(self, folder: str) -> None:

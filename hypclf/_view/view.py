@@ -1,7 +1,7 @@
 """A fitted classifier's names, hierarchy and probabilities, whatever is around it."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -49,6 +49,15 @@ def view_of(estimator: Any) -> "View":
         else:
             break
     return View(estimator, steps, wrappers, inner)
+
+
+def likeliest(
+    chunks: Iterable[tuple[slice, np.ndarray]],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the column of each row's highest probability, and that probability."""
+    found = [(proba.argmax(axis=1), proba.max(axis=1)) for _, proba in chunks]
+    codes, probabilities = map(np.concatenate, zip(*found, strict=True))
+    return codes, probabilities
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,11 +197,28 @@ class View:
             return self.own_space.multilabel
         return np.ndim(self.estimator.predict(take(X, np.arange(1)))) == 2
 
-    def vectors(self, X: Any) -> Any:
-        """Give what the steps, and then the classifier if it can, transform X into."""
+    def core_inputs(self, X: Any) -> Any:
+        """Give what the steps transform X into."""
         for step in self.steps:
             X = step.transform(X)
+        return X
+
+    def vectors(self, X: Any) -> Any:
+        """Give what the steps, and then the classifier if it can, transform X into."""
+        X = self.core_inputs(X)
         return self.core.transform(X) if hasattr(self.core, "transform") else X
+
+    def vector_chunks(self, X: Any) -> Iterator[tuple[Any, np.ndarray]]:
+        """Yield the `vectors` and the probabilities of runs of rows."""
+        if isinstance(self.core, OwnClassifier) and self.core._encodes_texts:
+            yield from self.core._vectors_and_proba(self.core_inputs(X))
+            return
+        for part, proba in self.proba_chunks(X):
+            rows = take(X, np.arange(part.start, part.stop))
+            if isinstance(self.core, OwnClassifier):  # It would make sparse rows dense.
+                yield self.core_inputs(rows), proba
+            else:
+                yield self.vectors(rows), proba
 
     def proba_chunks(self, X: Any) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield runs of rows and their probabilities, which may be changed."""

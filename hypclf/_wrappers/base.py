@@ -1,7 +1,9 @@
 """Fit a classifier on some rows, and keep the others to calibrate it on."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,7 +28,9 @@ from hypclf._targets.split import find_units, hold_out, read_groups
 from hypclf._targets.targets import ClassTargets, Targets
 from hypclf._view.roles import Wrapper
 from hypclf._view.rows import parts_of, read_training_labels, take
-from hypclf._view.view import View, view_of
+from hypclf._view.view import View, likeliest, view_of
+
+from . import risk
 
 # These are rows of their own, even where there are as many of them as X has.
 _NEVER_SPLIT = ("X_unlabeled", "X_val", "y_val")
@@ -43,6 +47,29 @@ class Calibration:
     # New rows will have classes that training never saw. A row that is its class's only
     # training row stands for those, so it is to be judged as if its class were unknown.
     is_trained_on: np.ndarray
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """The column of each row's class, or -1 for a class that the model lacks."""
+        return self.view.class_space.encode(self.labels, len(self.labels)).y
+
+    def proba_chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Do as the view does, but hide the class of a row that was trained on."""
+        for part, proba in self.view.proba_chunks(self.X):
+            if len(rows := np.flatnonzero(self.is_trained_on[part])):
+                rest = proba[rows] + np.finfo(np.float32).tiny
+                rest[np.arange(len(rows)), self.codes[part][rows]] = 0
+                proba[rows] = rest / rest.sum(axis=1, keepdims=True)
+            yield part, proba
+
+    def error_curve(self) -> risk.Curve:
+        """Count the rows and the errors above each value of the highest probability."""
+        if not len(self.units):
+            raise ValueError(
+                "No held-out row has a class. Pass more rows, with exact labels."
+            )
+        codes, probabilities = likeliest(self.proba_chunks())
+        return risk.error_curve(probabilities, codes != self.codes, self.units)
 
 
 class CalibratedWrapper(
@@ -128,8 +155,7 @@ class CalibratedWrapper(
         units = find_units(X, read_groups(_groups_among(groups, fit_params), n_rows))
         fit_params = self._route(groups, fit_params)
         if isinstance(self.estimator, FrozenEstimator):
-            rows = np.arange(n_rows)
-            return _calibration(view_of(self.estimator), X, y, units, rows, rows[:0])
+            return held_out_rows(view_of(self.estimator), X, y, units)
 
         _refuse_a_lost_warm_start(self.estimator, type(self).__name__)
         targets, knows_classes = read_training_labels(self.estimator, y, n_rows)
@@ -180,6 +206,12 @@ class CalibratedWrapper(
             self.estimator_ = self.estimator
         if self.fit_stamp_ is None:  # Format 2 had none.
             self.fit_stamp_ = view_of(self.estimator_).fit_stamp
+
+
+def held_out_rows(view: View, X: Any, y: Any, units: np.ndarray) -> Calibration:
+    """Gather rows of which the classifier has trained on none."""
+    rows = np.arange(len(units))
+    return _calibration(view, X, y, units, rows, rows[:0])
 
 
 def _calibration(

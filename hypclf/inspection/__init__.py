@@ -1,7 +1,8 @@
-"""Tables that show what a classifier predicts, and which labels to look at again."""
+"""Tables that show what a classifier predicts, and which rows to look at."""
 
 from ._confused_pairs import confused_pairs
 from ._label_issues import label_issues
+from ._rows_to_label import rows_to_label
 from ._top_labels import top_labels
 
-__all__ = ["confused_pairs", "label_issues", "top_labels"]
+__all__ = ["confused_pairs", "label_issues", "rows_to_label", "top_labels"]

@@ -4,3 +4,4 @@ from ._embedding import TextEmbeddingDisplay as TextEmbeddingDisplay
 from ._groups import LabelGroupDisplay as LabelGroupDisplay
 from ._scores import LabelScoreDisplay as LabelScoreDisplay
 from ._training import TrainingCurveDisplay as TrainingCurveDisplay
+from ._risk_coverage import RiskCoverageDisplay as RiskCoverageDisplay

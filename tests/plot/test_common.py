@@ -26,6 +26,9 @@ DRAW_ODD = {
     ),
     "embedding": lambda: plot.TextEmbeddingDisplay.from_embeddings(Y, ODD),
     "groups": lambda: plot.LabelGroupDisplay.from_estimator(LabelGrouper().fit(Y), Y),
+    "risk": lambda: plot.RiskCoverageDisplay(
+        dict.fromkeys(ODD, np.array([0.5, 1])), dict.fromkeys(ODD, np.array([0, 0.1]))
+    ).plot(),
     "scores": lambda: plot.LabelScoreDisplay.from_predictions(Y, Y),
 }
 
