@@ -4,6 +4,7 @@ from . import metrics as metrics
 from . import plot as plot
 from . import serving as serving
 from ._backoff import BackoffClassifier as BackoffClassifier
+from ._cascade import CascadeClassifier as CascadeClassifier
 from ._estimators.embedder import PoincareLabelEmbedder as PoincareLabelEmbedder
 from ._estimators.grouped_bert import GroupedBertClassifier as GroupedBertClassifier
 from ._estimators.grouper import LabelGrouper as LabelGrouper

@@ -28,7 +28,8 @@ PARAMETERS_DOC = """\
         Give it only the new rows.
     max_epochs : int or "auto", default="auto"
         The passes over the training rows. ``"auto"`` is 4 up to 10,000 rows, 3 up to
-        100,000 and then 2, or as many as 30 where that would be too few steps.
+        100,000 and then 2, or as many as 30 where that would be too few steps. With
+        ``n_layers=0`` it is twice as many.
     batch_size : int, default=32
         The rows in each step.
     micro_batch_size : int, default=None
@@ -36,8 +37,8 @@ PARAMETERS_DOC = """\
         It saves memory and leaves the batch as it is. None is ``batch_size``.
     learning_rate : float or "auto", default="auto"
         The peak rate of the encoder, or of the head where the encoder is not
-        trained. ``"auto"`` is 1e-4 for the default encoder, and less for a larger one
-        unless the training is short.
+        trained. ``"auto"`` is 1e-4 for the default encoder, more with fewer layers,
+        and less for a larger encoder unless the training is short.
     head_learning_rate : float, "auto" or None, default="auto"
         The peak rate of the head, while the encoder is trained. None is
         ``learning_rate``.
@@ -67,6 +68,9 @@ PARAMETERS_DOC = """\
     head_init : {"prototypes", "random"}, default="prototypes"
         With ``"prototypes"``, the features are standardised, and each label's weights
         start from its texts, its name or description, and its relatives.
+    n_layers : int, default=None
+        Keep only this many of the encoder's lowest layers, for speed. With 0 the model
+        is a table of token vectors. None keeps all.
     n_trainable_layers : int, default=None
         None trains the whole encoder, and k its top k layers. With 0 it is frozen, and
         each distinct text is encoded once.
@@ -168,6 +172,7 @@ class TextParameters(KeepsIterators):
     dropout: float = 0.1
     adversarial_epsilon: float = 0.0
     head_init: str = "prototypes"
+    n_layers: int | None = None
     n_trainable_layers: int | None = None
     class_weight: str | Mapping[Any, float] | None = None
     early_stopping: bool | str = "auto"
@@ -205,6 +210,7 @@ class TextParameters(KeepsIterators):
         "dropout": [Interval(Real, 0, 1, closed="left")],
         "adversarial_epsilon": [Interval(Real, 0, 1, closed="both")],
         "head_init": [StrOptions({"prototypes", "random"})],
+        "n_layers": [Interval(Integral, 0, None, closed="left"), None],
         "n_trainable_layers": [Interval(Integral, 0, None, closed="left"), None],
         "class_weight": [StrOptions({"balanced"}), Mapping, None],
         "early_stopping": ["boolean", _AUTO],

@@ -22,6 +22,7 @@ from hypclf._view.view import likeliest
 from hypclf._warnings import one_call, warn
 from hypclf._wrappers import risk
 from hypclf._wrappers.base import CalibratedWrapper, Calibration
+from hypclf.serving import with_abstention
 
 _SHARE = Interval(RealNotInt, 0, 1, closed="neither")
 
@@ -163,13 +164,11 @@ class SelectiveClassifier(CalibratedWrapper):
         Returns
         -------
         ndarray of shape (n_samples,)
-            Numbers, if the classes and `abstain_label` all are. Otherwise objects.
+            Integers, if the classes and `abstain_label` all are. Otherwise objects.
         """
         codes, is_answered = self._likeliest(X)
-        answers = pd.Index([*self.classes_.tolist(), self.abstain_label_], object)
-        if answers.inferred_type == "integer":
-            answers = answers.astype(np.int64)
-        return answers.to_numpy()[np.where(is_answered, codes, -1)]
+        answers = with_abstention(self.classes_, self.abstain_label_)
+        return answers[np.where(is_answered, codes, -1)]
 
     @available_if(_has_score_samples)
     def score_samples(self, X: Any) -> np.ndarray:

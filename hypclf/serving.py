@@ -8,9 +8,12 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, count, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,18 +24,32 @@ __all__ = ["OnnxClassifier"]
 
 FORMAT_VERSION = 2
 SETTINGS, GRAPH, TOKENIZER = "classifier.json", "model.onnx", "tokenizer.json"
+SHALLOW_GRAPH = "shallow.onnx"  # a cascade's first model
 # A subfolder of this name is a whole, checked export that supersedes the files beside
 # it. It is left when an export is killed while it moves its files into place.
 PENDING = ".hypclf-next"
-# Texts are tokenised this many at a time, and run in batches of about this many tokens.
-_TEXTS_PER_CHUNK, _TOKENS_PER_BATCH = 2048, 512
 # The tokenizer's results take many bytes for each token, even for one that is cut off,
-# so it is given at most this many characters at a time.
+# so it is given about this many characters at a time.
 _CHARACTERS_PER_CALL = 2**20
-# Ids that no vocabulary has, which stand for the two segments of a pair.
+# From this many texts on, enough words recur to make it pay to tokenise each once.
+_TEXTS_TO_SHARE_WORDS = 200
+# Ids that no vocabulary has, which stand for the segments of a text or a pair.
 _SEGMENT_MARKS = (2**32 - 2, 2**32 - 1)
-# What a folder of format 1 does, where later ones have a setting.
-_FORMAT_1_SETTINGS = {"fair_columns": False}
+# What a folder of format 1 does, where later ones have a setting. Its int8 graph is
+# scaled by the batch, so its answers stay the same only while its batches do.
+_FORMAT_1_SETTINGS = {
+    "fair_columns": False,
+    "at_least_one": False,
+    "selective": None,
+    "cascade": None,
+    "drops_repeats": False,
+    "texts_per_chunk": 2048,
+    "batches": {"tokens": 512, "padded": True},
+}
+_CPU_QUOTA_FILES = (  # cgroups v2, and v1
+    ["/sys/fs/cgroup/cpu.max"],
+    ["/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"],
+)
 
 # One text, or the cells of a table's row.
 Text = str | tuple[str, ...]
@@ -42,14 +59,15 @@ _Items = TypeVar("_Items", str, list[int])
 
 
 class OnnxClassifier:
-    """A classifier that was exported. Threads can share one.
+    """A classifier that was exported. Threads can share one, and it can be pickled.
 
     Parameters
     ----------
     folder : str or path-like
         What ``hypclf.export_onnx`` wrote. No code in it is run.
     n_threads : int, default=None
-        The threads that one call may use. By default, one for each core.
+        The threads that one call may use. By default, one for each core that this
+        process is allowed.
 
     Attributes
     ----------
@@ -60,24 +78,45 @@ class OnnxClassifier:
     """
 
     def __init__(self, folder: str | os.PathLike, *, n_threads: int | None = None):
-        disable_telemetry()
-        import onnxruntime  # Here, so that hypclf imports without its onnx extra.
+        if n_threads is not None and n_threads < 0:
+            raise ValueError(f"n_threads should be None or 1 or more; got {n_threads}.")
+        self._folder = Path(folder).expanduser().absolute()
+        self._n_threads = n_threads
+        self._files: dict[str, bytes] | None = None
+        self._open(_read_folder(self._folder))
 
+    def __getstate__(self) -> dict[str, Any]:
+        # The files travel, as a worker may not see the folder. They are read again
+        # now, so that a model that is never pickled does not hold them in memory.
+        files = self._files or _read_folder(self._folder)
+        if files[SETTINGS] != self._document:
+            raise ValueError(
+                f"{self._folder} holds another export than the one that was opened. "
+                "Open it again, and pickle that."
+            )
+        return {"_folder": self._folder, "_n_threads": self._n_threads, "_files": files}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open(state["_files"])
+
+    def _open(self, files: dict[str, bytes]) -> None:
         if not tokenizers.__version__.startswith("0."):
             raise ImportError(
                 f"tokenizers {tokenizers.__version__} has another interface. Install "
                 "the folder's requirements.txt, or run pip install 'tokenizers<1'."
             )
-        folder = Path(folder).expanduser()
-        if (folder / PENDING).is_dir():
-            folder = folder / PENDING
-        self._settings = settings = _read_settings(folder)
+        self._document = files[SETTINGS]
+        document = json.loads(self._document)
+        earlier = _FORMAT_1_SETTINGS if document["format"] == 1 else {}
+        self._settings = settings = earlier | document["settings"]
         classes = settings["classes"]
         self.classes_ = np.array(
             classes, object if isinstance(classes[0], str) else None
         )
         self.label_names_ = settings["label_names"]
-        backend = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
+
+        backend = tokenizers.Tokenizer.from_buffer(files[TOKENIZER])
         backend.encode_special_tokens = settings["split_special_tokens"]
         self._tokenizer = RowTokenizer(
             backend,
@@ -85,12 +124,15 @@ class OnnxClassifier:
             settings["max_characters"],
             settings["fair_columns"],
         )
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = n_threads or 0
-        self._session = onnxruntime.InferenceSession(
-            str(folder / GRAPH), options, providers=["CPUExecutionProvider"]
-        )
-        self._input_names = [node.name for node in self._session.get_inputs()]
+        n_allowed = _allowed_cores()
+        n_threads = self._n_threads or n_allowed
+        # The tokenizer's pool takes all the allowed cores, or is not used.
+        self._parallel = n_threads >= n_allowed > 1
+        common = n_threads, settings["pad_id"], len(classes)
+        self._graph = _Graph(files[GRAPH], settings["batches"], *common)
+        self._shallow = None
+        if cascade := settings["cascade"]:
+            self._shallow = _Graph(files[SHALLOW_GRAPH], cascade["batches"], *common)
 
     def predict(self, X: Any) -> np.ndarray:
         """Answer as the exported estimator does.
@@ -103,9 +145,9 @@ class OnnxClassifier:
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_labels)
-            Classes, a back-off's nodes, or for a multi-label model a 0/1 matrix.
+            Classes, a wrapper's answers, or for a multi-label model a 0/1 matrix.
         """
-        return np.concatenate([self._decide(*chunk) for chunk in self._run(X)])
+        return self._for_each_row(X, self._answers)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict the probability of each label.
@@ -120,7 +162,7 @@ class OnnxClassifier:
         ndarray of shape (n_samples, n_labels)
             In the order of `classes_`.
         """
-        return np.concatenate([proba for proba, _ in self._run(X)])
+        return self._for_each_row(X, self._probabilities)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Score how much each text is like the training texts.
@@ -135,92 +177,209 @@ class OnnxClassifier:
         ndarray of shape (n_samples,)
             Higher for a text that is more like them.
         """
-        return np.concatenate([scores for _, scores in self._run(X)])
+        return self._for_each_row(X, lambda tokens: self._graph(tokens)[1])
 
-    def _run(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the probabilities and the scores of each chunk of rows, in order."""
-        rows = self._read_rows(X)
-        for start in range(0, len(rows), _TEXTS_PER_CHUNK):
-            tokens = self._tokenizer(rows[start : start + _TEXTS_PER_CHUNK])
-            if any(own.truncated for own in tokens):
-                warnings.warn(
-                    "Some texts were truncated to the model's limit.", stacklevel=3
-                )
-            proba = np.empty((len(tokens), len(self.classes_)), np.float32)
-            scores = np.empty(len(tokens), np.float32)
-            order = sorted(range(len(tokens)), key=lambda row: -len(tokens[row].ids))
-            while order:
-                size = max(1, _TOKENS_PER_BATCH // len(tokens[order[0]].ids))
-                batch, order = order[:size], order[size:]
-                feed = self._pad([tokens[row] for row in batch])
-                proba[batch], scores[batch] = self._session.run(None, feed)
-            yield proba, scores
+    def _for_each_row(
+        self, X: Any, compute: Callable[[Tokens], np.ndarray]
+    ) -> np.ndarray:
+        """Compute a result for each distinct row, a chunk of them at a time."""
+        rows, places = self._read_rows(X), None
+        if self._settings["drops_repeats"]:
+            rows, places = _distinct(rows)
+        results, is_truncated = [], False
+        size = self._settings["texts_per_chunk"]
+        for start in range(0, len(rows) or 1, size):
+            chunk = rows[start : start + size]
+            tokens = self._tokenizer(chunk, parallel=self._parallel)
+            is_truncated |= bool(tokens.truncated.any())
+            results.append(compute(tokens))
+        if is_truncated:
+            warnings.warn(
+                "Some texts were truncated to the model's limit.", stacklevel=3
+            )
+        joined = np.concatenate(results)
+        has_repeats = places is not None and len(places) > len(rows)
+        return joined[places] if has_repeats else joined
 
-    def _read_rows(self, X: Any) -> list[Text]:
+    def _read_rows(self, X: Any) -> list[Any]:
         n_columns, names = self._settings["n_columns"], self._settings["column_names"]
         # Arrow and Hugging Face tables have column_names; pandas and polars, columns.
         given = getattr(X, "column_names", getattr(X, "columns", None))
         if names and given is not None and list(given) != names:
             raise ValueError(f"X should have the columns {names}; got {list(given)}.")
         cells = _as_cells(X)
-        if (
-            cells.ndim not in (1, 2)
-            or not cells.size
-            or cells.size != len(cells) * n_columns
-        ):
+        if cells.ndim not in (1, 2) or cells.size != len(cells) * n_columns:
             raise ValueError(
-                f"X should be a list of one or more rows, each of {n_columns} text(s); "
-                f"got a {type(X).__name__} of shape {cells.shape}."
+                f"X should be a list of rows, each of {n_columns} text(s); got a "
+                f"{type(X).__name__} of shape {cells.shape}."
             )
-        rows: list[Text] = []
-        for number, row in enumerate(cells.reshape(len(cells), -1).tolist()):
-            if not all(isinstance(cell, str) for cell in row):
-                raise ValueError(
-                    f"X should hold only strings; row {number} is {row!r:.200}."
-                )
-            texts = tuple(map(clean_text, row))
-            rows.append(texts if n_columns > 1 else texts[0])
-        return rows
+        texts = cells.ravel().tolist()
+        if not all(issubclass(kind, str) for kind in set(map(type, texts))):
+            row = [isinstance(text, str) for text in texts].index(False) // n_columns
+            raise ValueError(
+                f"X should hold only strings; row {row} is "
+                f"{cells[row : row + 1].ravel().tolist()!r:.200}."
+            )
+        texts = list(map(clean_text, texts))
+        if n_columns == 1:
+            return texts
+        columns = (texts[column::n_columns] for column in range(n_columns))
+        return list(zip(*columns, strict=True))
 
-    def _pad(self, batch: list[Tokens]) -> dict[str, np.ndarray]:
-        ids, mask, types = np.zeros((3, len(batch), len(batch[0].ids)), np.int64)
-        ids[:] = self._settings["pad_id"]
-        for row, tokens in enumerate(batch):
-            own = row, slice(len(tokens.ids))
-            ids[own], mask[own], types[own] = tokens.ids, 1, tokens.types
-        feed = {"input_ids": ids, "attention_mask": mask, "token_type_ids": types}
-        return {name: feed[name] for name in self._input_names}
+    def _probabilities(self, tokens: Tokens) -> np.ndarray:
+        if self._shallow is None:
+            return self._graph(tokens)[0]
+        proba, _ = self._shallow(tokens)
+        is_sure = _is_above(proba, self._settings["cascade"]["threshold"])
+        rest = np.flatnonzero(~is_sure)
+        proba[rest], _ = self._graph(tokens.of_rows(rest))
+        return proba
 
-    def _decide(self, proba: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        thresholds, backoff = self._settings["thresholds"], self._settings["backoff"]
-        if backoff is not None:
-            answers = (_climb(backoff, *row) for row in zip(proba, scores, strict=True))
-            return np.fromiter(answers, dtype=object)
-        if thresholds is None:
-            return self.classes_[proba.argmax(axis=1)]
+    def _answers(self, tokens: Tokens) -> np.ndarray:
+        if self._settings["backoff"]:
+            return self._nodes(tokens)
+        proba = self._probabilities(tokens)
+        if self._settings["thresholds"] is not None:
+            return self._flags(proba)
+        codes = proba.argmax(axis=1)
+        if selective := self._settings["selective"]:
+            answers = with_abstention(self.classes_, selective["abstain_label"])
+            is_sure = _is_above(proba, selective["threshold"])
+            return answers[np.where(is_sure, codes, -1)]
+        return self.classes_[codes]
+
+    def _flags(self, proba: np.ndarray) -> np.ndarray:
+        """Decide on each label of a multi-label model."""
+        thresholds = np.array(self._settings["thresholds"])
         flags = proba > thresholds
-        if self._settings.get("at_least_one"):  # Format 1 has no such setting.
+        if self._settings["at_least_one"]:
             rows = np.flatnonzero(~flags.any(axis=1))
-            flags[rows, np.where(np.less(thresholds, 1), proba[rows], -1).argmax(1)] = (
-                True
-            )
+            likeliest = np.where(thresholds < 1, proba[rows], -1).argmax(axis=1)
+            flags[rows, likeliest] = True
         for label, ancestor in self._settings["implied"]:
             flags[:, ancestor] |= flags[:, label]
         return flags.astype(np.int64)
 
+    def _nodes(self, tokens: Tokens) -> np.ndarray:
+        """Give a back-off's answers."""
+        backoff = self._settings["backoff"]
+        if self._shallow is None:
+            proba, scores = self._graph(tokens)
+        else:
+            proba = self._probabilities(tokens)
+            if backoff["reject_below"] is not None:
+                _, scores = self._graph(tokens)
+        answers = np.array(backoff["class_nodes"], object)[proba.argmax(axis=1)]
+        for row in np.flatnonzero(~_is_above(proba, backoff["threshold"])):
+            answers[row] = _climb(backoff, answers[row], proba[row])
+        if backoff["reject_below"] is not None:
+            answers[scores < backoff["reject_below"]] = backoff["unknown_label"]
+        return answers
 
-def _climb(backoff: dict[str, Any], proba: np.ndarray, score: float) -> Any:
-    """Go up from the likeliest class, by likeliest parents, to a node that is sure."""
-    if backoff["reject_below"] is not None and score < backoff["reject_below"]:
-        return backoff["unknown_label"]
-    nodes, options = backoff["nodes"], [backoff["class_nodes"][proba.argmax()]]
+
+class _Graph:
+    """One ONNX graph, and the batches in which it runs.
+
+    Without padding, a text meets the same arithmetic in any batch. int8 needs that,
+    since a difference in the last bit can make a number round the other way.
+    """
+
+    def __init__(
+        self,
+        content: bytes,
+        batches: dict[str, Any],
+        n_threads: int,
+        pad_id: int,
+        n_labels: int,
+    ) -> None:
+        disable_telemetry()
+        import onnxruntime  # Here, so that hypclf imports without its onnx extra.
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = n_threads
+        self._session = onnxruntime.InferenceSession(
+            content, options, providers=["CPUExecutionProvider"]
+        )
+        # It keeps the file only in order to fall back on another provider.
+        self._session.disable_fallback()
+        self._session._model_bytes = None
+        self._input_names = [node.name for node in self._session.get_inputs()]
+        self._tokens_per_batch, self._is_padded = batches["tokens"], batches["padded"]
+        self._pad_id, self._n_labels = pad_id, n_labels
+
+    def __call__(self, tokens: Tokens) -> tuple[np.ndarray, np.ndarray]:
+        """Return each text's probabilities, and its score."""
+        lengths, starts = tokens.lengths, tokens.starts
+        proba = np.empty((len(lengths), self._n_labels), np.float32)
+        scores = np.empty(len(lengths), np.float32)
+        for rows in self._batches(lengths):
+            positions = np.arange(lengths[rows[0]])
+            mask = positions < lengths[rows, None]
+            cells = (starts[rows, None] + positions) * mask
+            inputs = {
+                "input_ids": np.where(mask, tokens.ids[cells], self._pad_id),
+                "attention_mask": mask,
+                "token_type_ids": tokens.types[cells] * mask,
+            }
+            feed = {name: inputs[name].astype(np.int64) for name in self._input_names}
+            proba[rows], scores[rows] = self._session.run(None, feed)
+        return proba, scores
+
+    def _batches(self, lengths: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield rows of like length, the longest first."""
+        order = np.argsort(-lengths, kind="stable")
+        while len(order):
+            longest = lengths[order[0]]
+            rows = order[: max(1, self._tokens_per_batch // longest)]
+            if not self._is_padded:
+                rows = rows[lengths[rows] == longest]
+            yield rows
+            order = order[len(rows) :]
+
+
+def _is_above(proba: np.ndarray, threshold: float) -> np.ndarray:
+    """Mark the rows whose highest probability is above a threshold in float64."""
+    return proba.max(axis=1).astype(float) > threshold
+
+
+def with_abstention(classes: np.ndarray, abstain_label: Any) -> np.ndarray:
+    """Return the classes and then that label: as integers if all are, or as objects."""
+    answers = [*classes.tolist(), abstain_label]
+    if classes.dtype.kind in "iu" and isinstance(abstain_label, int | np.integer):
+        return np.array(answers)
+    return np.fromiter(answers, dtype=object)
+
+
+def _climb(backoff: dict[str, Any], start: str, proba: np.ndarray) -> Any:
+    """Go up from a class, by the likeliest parents, to a node that is sure."""
+    nodes, options = backoff["nodes"], [start]
     while options:
         masses = [proba[nodes[name]["classes"]].sum(dtype=float) for name in options]
-        best = options[int(np.argmax(masses))]
+        best = options[masses.index(max(masses))]
         if max(masses) > backoff["threshold"]:
             return best
         options = nodes[best]["parents"]
     return backoff["abstain_label"]
+
+
+def _distinct(items: Sequence[Any]) -> tuple[list[Any], np.ndarray]:
+    """Return the distinct items, and the place of each item among them."""
+    place_of: dict[Any, int] = defaultdict(count().__next__)
+    places = np.fromiter(map(place_of.__getitem__, items), np.int64, len(items))
+    return list(place_of), places
+
+
+def _allowed_cores() -> int:
+    """Count the cores that the process's affinity and its container's quota allow."""
+    n_cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        n_cores = len(os.sched_getaffinity(0))
+    for files in _CPU_QUOTA_FILES:
+        if all(os.access(file, os.R_OK) for file in files):
+            quota, period = " ".join(Path(file).read_text() for file in files).split()
+            if quota.isdecimal():  # No quota is written "max" or -1.
+                n_cores = min(n_cores, math.ceil(int(quota) / int(period)))
+    return n_cores
 
 
 def disable_telemetry() -> None:
@@ -245,12 +404,53 @@ def clean_text(text: str) -> str:
     return text.strip().replace("\r\n", "\n")
 
 
-class Tokens(NamedTuple):
+class _RowTokens(NamedTuple):
     """What an encoder is given of one text or row, and whether some was cut off."""
 
     ids: list[int]
     types: list[int]
     truncated: bool
+
+
+class Tokens(NamedTuple):
+    """The tokens of several texts or rows, end to end."""
+
+    ids: np.ndarray  # (n_tokens,)
+    types: np.ndarray  # (n_tokens,)
+    lengths: np.ndarray  # (n_texts,)
+    truncated: np.ndarray  # (n_texts,) whether some of the text was cut off
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The place of each text's first token."""
+        return self.lengths.cumsum() - self.lengths
+
+    def of_rows(self, rows: np.ndarray) -> Tokens:
+        """Return the tokens of some of the texts."""
+        lengths = self.lengths[rows]
+        places = _runs(self.starts[rows], lengths)
+        return Tokens(
+            self.ids[places], self.types[places], lengths, self.truncated[rows]
+        )
+
+
+def _end_to_end(rows: list[_RowTokens]) -> Tokens:
+    return Tokens(
+        np.fromiter(chain.from_iterable(row.ids for row in rows), np.int32),
+        np.fromiter(chain.from_iterable(row.types for row in rows), np.int8),
+        np.array([len(row.ids) for row in rows], np.int64),
+        np.array([row.truncated for row in rows], bool),
+    )
+
+
+def _runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Join the ranges that have these starts and lengths.
+
+    >>> _runs(np.array([7, 2]), np.array([2, 3]))
+    array([7, 8, 2, 3, 4])
+    """
+    shifts = starts - (lengths.cumsum() - lengths)
+    return np.repeat(shifts, lengths) + np.arange(lengths.sum())
 
 
 class RowTokenizer:
@@ -288,28 +488,83 @@ class RowTokenizer:
         self._cuts_start = truncation["direction"] == "left"
         n_special = backend.num_special_tokens_to_add(is_pair=True)
         self._room_in_pair = truncation["max_length"] - n_special
-        self._template = _pair_template(backend)
+        self._max_length = truncation["max_length"]
+        self._template = _template(backend, n_segments=2)
+        self._text_template = _template(backend, n_segments=1)
+        has_special_tokens = len(self._text_template) > 1
+        self._shares_words = has_special_tokens and _reads_words_alone(backend)
 
-    def __call__(self, texts: Sequence[Text], *, parallel: bool = True) -> list[Tokens]:
+    def __call__(self, texts: Sequence[Any], *, parallel: bool = True) -> Tokens:
         """Return the tokens of each. ``parallel`` allows a pool of threads."""
+        parallel = parallel and len(texts) > 1
+        has_rows = not all(issubclass(kind, str) for kind in set(map(type, texts)))
+        if has_rows or not self._shares_words or len(texts) < _TEXTS_TO_SHARE_WORDS:
+            return self._text_by_text(texts, parallel)
+        if self._prompt:
+            texts = [self._prompt + text for text in texts]
+        parts = [self._word_by_word(some, parallel) for some in self._portions(texts)]
+        return Tokens(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _text_by_text(self, texts: Sequence[Text], parallel: bool) -> Tokens:
         singles = [text for text in texts if isinstance(text, str)]
         rows = [text for text in texts if not isinstance(text, str)]
         of_singles = self._tokenize_singles(singles, parallel)
         of_rows = self._tokenize_rows(rows, parallel)
         found = (next(of_singles if isinstance(t, str) else of_rows) for t in texts)
         # A tokenizer that adds no special tokens leaves an empty text with none.
-        return [own if own.ids else Tokens([0], [0], own.truncated) for own in found]
+        return _end_to_end(
+            [own if own.ids else _RowTokens([0], [0], own.truncated) for own in found]
+        )
 
-    def _tokenize_singles(self, texts: list[str], parallel: bool) -> Iterator[Tokens]:
+    def _word_by_word(self, texts: Sequence[str], parallel: bool) -> Tokens:
+        """Do as `_text_by_text`, but tokenise each distinct word once."""
+        is_clipped = np.fromiter(map(len, texts), int) > self._max_characters
+        if is_clipped.any():
+            texts = [self._cut(text, self._max_characters) for text in texts]
+        words, places = _distinct(" ".join(texts).split(" "))
+        encodings = self._encode(words, parallel, add_special_tokens=False)
+        pieces = [encoding.ids for encoding in encodings]
+        sizes = np.fromiter(map(len, pieces), np.int64)
+        all_pieces = np.fromiter(chain.from_iterable(pieces), np.int32)
+        ids = all_pieces[_runs((sizes.cumsum() - sizes)[places], sizes[places])]
+        n_words = np.array([text.count(" ") + 1 for text in texts])
+        lengths = np.add.reduceat(sizes[places], n_words.cumsum() - n_words)
+
+        # The template's mark stands for as many tokens as each text keeps.
+        template, template_types = np.transpose(self._text_template)
+        is_mark = template == _SEGMENT_MARKS[0]
+        kept = lengths.clip(max=self._max_length - len(template) + 1)
+        firsts = lengths.cumsum() - (kept if self._cuts_start else lengths)
+        repeats = np.where(is_mark, kept[:, None], 1)  # (n_texts, len(template))
+        slots = np.tile(np.arange(len(template)), len(texts)).repeat(repeats.ravel())
+        filled = template[slots]
+        filled[is_mark[slots]] = ids[_runs(firsts, kept)]
+        return Tokens(
+            filled.astype(np.int32),
+            template_types.astype(np.int8)[slots],
+            repeats.sum(axis=1),
+            is_clipped | (kept < lengths),
+        )
+
+    def _portions(self, texts: Sequence[str]) -> Iterator[Sequence[str]]:
+        """Yield runs of texts that are not too many characters to tokenise at once."""
+        sizes = np.fromiter(map(len, texts), int).clip(max=self._max_characters)
+        cuts = np.flatnonzero(np.diff(sizes.cumsum() // _CHARACTERS_PER_CALL)) + 1
+        for start, stop in pairwise([0, *cuts, len(texts)]):
+            yield texts[start:stop]
+
+    def _tokenize_singles(
+        self, texts: list[str], parallel: bool
+    ) -> Iterator[_RowTokens]:
         texts = [self._prompt + text for text in texts]
         encodings = self._encode(texts, parallel, add_special_tokens=True)
         for text, encoding in zip(texts, encodings, strict=True):
             truncated = len(text) > self._max_characters or bool(encoding.overflowing)
-            yield Tokens(encoding.ids, encoding.type_ids, truncated)
+            yield _RowTokens(encoding.ids, encoding.type_ids, truncated)
 
     def _tokenize_rows(
         self, rows: list[tuple[str, ...]], parallel: bool
-    ) -> Iterator[Tokens]:
+    ) -> Iterator[_RowTokens]:
         joined = [self._joined(row) for row in rows]
         found = list(self._tokenize_pairs(joined, parallel))
         if self._fair_columns:
@@ -333,7 +588,9 @@ class RowTokenizer:
         cells = list(filter(None, row[1:])) or [""]
         return first, [cells[0], *(f" {cell}" for cell in cells[1:])]
 
-    def _tokenize_pairs(self, pairs: list[_Pair], parallel: bool) -> Iterator[Tokens]:
+    def _tokenize_pairs(
+        self, pairs: list[_Pair], parallel: bool
+    ) -> Iterator[_RowTokens]:
         # Given two long texts at once, the backend would build every pair of the
         # pieces that it cuts off. So it is given each part alone.
         parts = [part for first, second in pairs for part in first + second]
@@ -351,7 +608,7 @@ class RowTokenizer:
 
     def _fill_template(
         self, first: list[list[int]], second: list[list[int]], truncated: bool
-    ) -> Tokens:
+    ) -> _RowTokens:
         segments = dict(zip(_SEGMENT_MARKS, (first, second), strict=True))
         ids: list[int] = []
         types: list[int] = []
@@ -359,7 +616,7 @@ class RowTokenizer:
             for part in segments.get(token, [[token]]):
                 ids += part
                 types += [token_type] * len(part)
-        return Tokens(ids, types, truncated)
+        return _RowTokens(ids, types, truncated)
 
     def _encode(
         self, texts: list[str], parallel: bool, *, add_special_tokens: bool
@@ -369,11 +626,9 @@ class RowTokenizer:
             for text in clipped:
                 yield self._backend.encode(text, add_special_tokens=add_special_tokens)
             return
-        longest = max(map(len, clipped), default=0)
-        size = max(1, _CHARACTERS_PER_CALL // (longest + 1))
-        for start in range(0, len(clipped), size):
+        for some in self._portions(clipped):
             yield from self._backend.encode_batch_fast(
-                clipped[start : start + size], add_special_tokens=add_special_tokens
+                some, add_special_tokens=add_special_tokens
             )
 
     def _cut(self, items: _Items, count: int) -> _Items:
@@ -385,15 +640,27 @@ class RowTokenizer:
         return items[:count]
 
 
-def _pair_template(backend: tokenizers.Tokenizer) -> list[tuple[int, int]]:
-    """Return the ids and types of a pair, with one mark in place of each segment."""
+def _template(backend: tokenizers.Tokenizer, n_segments: int) -> list[tuple[int, int]]:
+    """Return the ids and types of a text or a pair, with a mark for each segment."""
     segments = []
-    for token_type, mark in enumerate(_SEGMENT_MARKS):
+    for token_type, mark in enumerate(_SEGMENT_MARKS[:n_segments]):
         segment = tokenizers.Encoding.merge([])
         segment.pad(1, pad_id=mark, pad_type_id=token_type)
         segments.append(segment)
-    pair = backend.post_process(segments[0], segments[1])
-    return list(zip(pair.ids, pair.type_ids, strict=True))
+    whole = backend.post_process(segments[0], segments[1] if n_segments > 1 else None)
+    return list(zip(whole.ids, whole.type_ids, strict=True))
+
+
+def _reads_words_alone(backend: tokenizers.Tokenizer) -> bool:
+    """Say whether nothing beyond a space can change a word's tokens, as with BERT's."""
+    added = backend.get_added_tokens_decoder().values()
+    return (
+        isinstance(backend.normalizer, tokenizers.normalizers.BertNormalizer)
+        and isinstance(
+            backend.pre_tokenizer, tokenizers.pre_tokenizers.BertPreTokenizer
+        )
+        and all(token.content.split() == [token.content] for token in added)
+    )
 
 
 def _fair_shares(lengths: list[int], room: int) -> list[int]:
@@ -410,16 +677,19 @@ def _fair_shares(lengths: list[int], room: int) -> list[int]:
     return shares
 
 
-def _read_settings(folder: Path) -> dict[str, Any]:
+def _read_folder(folder: Path) -> dict[str, bytes]:
+    """Return the content of each of an export's files, if they are whole."""
+    if (folder / PENDING).is_dir():
+        folder = folder / PENDING
     try:
-        document = json.loads((folder / SETTINGS).read_bytes())
+        content = (folder / SETTINGS).read_bytes()
+        document = json.loads(content)
         version = document["format"]
         if version <= FORMAT_VERSION:
-            if document["checksums"] != checksums(folder, document["settings"]):
+            files = model_files(folder, document["settings"])
+            if document["checksums"] != checksums(document["settings"], files):
                 raise ValueError("a file does not match its checksum")
-            if version == 1:
-                return _FORMAT_1_SETTINGS | document["settings"]
-            return document["settings"]
+            return files | {SETTINGS: content}
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise ValueError(
             f"{folder} is damaged, or hypclf.export_onnx did not write it "
@@ -432,14 +702,15 @@ def _read_settings(folder: Path) -> dict[str, Any]:
     )
 
 
-def checksums(folder: Path, settings: dict[str, Any]) -> dict[str, str]:
-    """Return the SHA-256 of the settings, the graph and the tokenizer."""
-    digests = {
-        "settings": hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
-    }
-    for name in GRAPH, TOKENIZER:
-        digests[name] = hashlib.sha256()
-        with (folder / name).open("rb") as file:
-            while block := file.read(2**20):
-                digests[name].update(block)
-    return {name: digest.hexdigest() for name, digest in digests.items()}
+def model_files(folder: Path, settings: dict[str, Any]) -> dict[str, bytes]:
+    """Read the graphs and the tokenizer."""
+    names = [GRAPH, TOKENIZER]
+    if dict(settings).get("cascade"):
+        names.append(SHALLOW_GRAPH)
+    return {name: (folder / name).read_bytes() for name in names}
+
+
+def checksums(settings: dict[str, Any], files: dict[str, bytes]) -> dict[str, str]:
+    """Return the SHA-256 of the settings, and of each file."""
+    contents = {"settings": json.dumps(settings, sort_keys=True).encode(), **files}
+    return {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}

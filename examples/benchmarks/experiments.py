@@ -2,16 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from itertools import product
+from pathlib import Path
 
 import numpy as np
-from candidates import (
-    LabelAttention,
-    RDropClassifier,
-    SelfDistillingClassifier,
-    WeightAveraging,
-)
 from controls import (
     LastingMarginsClassifier,
     LateFadeClassifier,
@@ -175,8 +169,6 @@ GROUP_VARIANTS = {
     "rate_2e-4": {"learning_rate": 2e-4},
     "rate_5e-5": {"learning_rate": 5e-5},
     "adversarial": ADVERSARIAL,
-    "averaging": {"skorch_callbacks": [WeightAveraging()]},
-    "label_attention": {"skorch_callbacks": [LabelAttention()]},
 }
 
 # The notebook's softmax is over all the labels, and it keeps the best of its epochs.
@@ -266,10 +258,6 @@ for name, classes in HARD_SUBSETS.items():
         EXPERIMENTS[f"hard/{name}/{loss}"] = Experiment(ED, make, classes=classes)
 for name, make in {
     "default": hypemo(max_epochs=3),
-    "averaging": hypemo(max_epochs=3, skorch_callbacks=[WeightAveraging()]),
-    "r_drop": hypemo(RDropClassifier, max_epochs=3),
-    "self_distilling": hypemo(SelfDistillingClassifier, max_epochs=3),
-    "label_attention": hypemo(max_epochs=3, skorch_callbacks=[LabelAttention()]),
     "eq_7": hypemo(**EQ_7, max_epochs=3),
     "eq_7_detached": hypemo(**EQ_7, detach_weight=True, max_epochs=3),
 }.items():

@@ -88,15 +88,18 @@ class CodeOptimiser(Callback):
     def on_train_begin(self, net, **kwargs):
         head = net.module_.head
         hyperbolic = [*head.projection.parameters(), *head.ball_linear.parameters()]
-        rest = [p for p in net.trained_ if p not in set(hyperbolic)]
-        net.optimizer_ = torch.optim.Adam(
+        step = net.stepper_
+        rest = [p for p in step.parameters if p not in set(hyperbolic)]
+        step.optimizer = torch.optim.Adam(
             [{"params": rest, "weight_decay": 0.01}, {"params": hyperbolic}],
             fused=True,
         )
-        net.plan = replace(net.plan, max_gradient_norm=None)
+        step.plan = replace(net.plan, max_gradient_norm=None)
 
     def on_batch_begin(self, net, **kwargs):
-        net.peak_rates_ = [net.plan.encoder_rate, 0.01 / 2 ** (net.step_ // 10)]
+        peaks = [net.plan.encoder_rate, 0.01 / 2 ** (net.step_ // 10)]
+        net.stepper_._peaks = peaks
+        net.stepper_._rates = list(torch.tensor(peaks))
 
 
 class TestAccuracy(Callback):

@@ -47,6 +47,7 @@ from hypclf._targets.space import LabelSpace
 from hypclf._targets.targets import Targets
 from hypclf._view.roles import OwnClassifier
 from hypclf._warnings import one_call
+from hypclf.serving import Text
 
 from .attributes import ModelAttribute
 
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
 
 # A loaded model moves to its device on first use, which threads must not do together.
 _MOVE_LOCK = threading.Lock()
+_KEPT_BY_A_COPY = ("device", "inference_precision", "micro_batch_size", "verbose")
 
 # A head, its loss, and the fields of `Model` that say how the labels are related.
 Method = tuple[Head, torch.nn.Module, dict[str, Any]]
@@ -241,6 +243,8 @@ class TextClassifier(
                 str(self.encoder), pooling=self.pooling, max_length=self.max_length
             )
             encoder.takes_types &= bool(self.segment_ids)
+            if self.n_layers is not None:
+                encoder = encoder.lowest_layers(int(self.n_layers))
         if self.n_trainable_layers is not None and data.may_fine_tune(self):
             encoder.train_only_top(self.n_trainable_layers)
         fingerprint = None
@@ -404,6 +408,30 @@ class TextClassifier(
             vectors, logits = (outputs[x].cpu().numpy() for x in ("vectors", "logits"))
             yield vectors, self._model.rule.predict_proba(logits)
 
+    def _imitation(self, texts: list[Text], n_layers: int, seed: int) -> Self:
+        """Return a classifier of fewer layers, trained on this one's probabilities."""
+        from hypclf._training.imitation import imitate
+
+        # The settings that trained this one would not suit a table of tokens.
+        kept = {name: getattr(self, name) for name in _KEPT_BY_A_COPY}
+        shallow = type(self)(n_layers=n_layers, **kept)
+        device = device_or_cpu(str(self.device))
+        with explain_out_of_memory(), isolated(seed, device):
+            runtime = self._runtime(device, None)
+            shallow._model_ = imitate(self._model, texts, shallow, runtime, seed)
+        return shallow
+
+    def _with(self, **parameters: Any) -> Self:
+        """Return a twin that shares the fitted model, but has these parameters."""
+        twin: Any = object.__new__(type(self))
+        vars(twin).update(vars(self), **parameters)
+        return twin
+
+    def _read_texts(self, X: Any) -> list[Text]:
+        texts, columns = read_texts(X)
+        self._model.columns.check(columns, "X")
+        return texts
+
     def _cache_vectors_in(self, folder: str) -> None:
         self.set_params(memory=self.memory or folder)
 
@@ -441,8 +469,7 @@ class TextClassifier(
                 self, X, reset=False, accept_sparse="csr", dtype=np.float32
             )
         else:
-            inputs, columns = read_texts(X)
-            model.columns.check(columns, "X")
+            inputs = self._read_texts(X)
         runtime = self._runtime(device_or_cpu(str(self.device)), model.fingerprint)
         with _MOVE_LOCK:
             if model.network.head.center.device != runtime.device:

@@ -13,7 +13,8 @@ from hypclf._nn.encoder import Encoder
 from hypclf._nn.pretrained import quietly
 from hypclf._nn.recipe import OLDER_PACKAGE, POOLINGS
 
-from .folders import find_classifier, plain_model, staged
+from .folders import staged
+from .parts import find_parts, plain_model
 
 
 def export_encoder(estimator: Any, folder: str | os.PathLike) -> None:
@@ -25,12 +26,12 @@ def export_encoder(estimator: Any, folder: str | os.PathLike) -> None:
     Parameters
     ----------
     estimator : estimator
-        A fitted ``HypEmoClassifier`` or ``GroupedBertClassifier``, or a
-        ``BackoffClassifier`` around one.
+        A fitted ``HypEmoClassifier`` or ``GroupedBertClassifier``, alone or in this
+        package's wrappers.
     folder : str or path-like
         A new folder, or an earlier export.
     """
-    _, encoder, _ = find_classifier(estimator)
+    encoder = find_parts(estimator).encoder
     with staged(folder, "hypclf_encoder.json") as draft, quietly():
         plain_model(encoder).save_pretrained(draft)
         _plain_tokenizer(encoder).save_pretrained(draft)

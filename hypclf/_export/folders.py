@@ -1,16 +1,11 @@
-"""What both exports share: finding the model, and replacing a folder's files safely."""
+"""Replace the files of an export, so that a folder always holds a whole one."""
 
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from hypclf._backoff import BackoffClassifier
-from hypclf._estimators.classifier import TextClassifier
-from hypclf._nn.encoder import Encoder
-from hypclf._nn.pretrained import rebuild
 from hypclf._replace import (
     clear_litter,
     scratch_folder,
@@ -18,43 +13,9 @@ from hypclf._replace import (
     sole_writer,
     unlocked_scratch_folders,
 )
-from hypclf._view.view import view_of
 from hypclf.serving import PENDING
 
 from .layouts import LAYOUTS, Layout, file_names
-
-
-def find_classifier(estimator: Any) -> tuple[Any, Encoder, BackoffClassifier | None]:
-    """Return the text classifier, its encoder, and any back-off around it."""
-    view = view_of(estimator)
-    steps, found, backoff = view.steps, view.core, None
-    if view.wrappers and isinstance(view.wrappers[0], BackoffClassifier):
-        backoff = view.wrappers[0]
-        backoff._check_calibration()
-    if not isinstance(found, TextClassifier):
-        raise TypeError(
-            "Only a HypEmoClassifier or a GroupedBertClassifier can be exported, alone "
-            f"or in a BackoffClassifier; got a {type(found).__name__}."
-        )
-    if (encoder := found._model_.network.encoder) is None:
-        raise ValueError(
-            "An export starts from texts, and a model with encoder='precomputed' has "
-            "no encoder. Save it with joblib, beside what makes its features."
-        )
-    if steps:
-        raise TypeError(
-            f"The Pipeline's {type(steps[0]).__name__} is Python code, which an export "
-            "cannot hold. Export the last step, and prepare the texts where you serve."
-        )
-    return found, encoder, backoff
-
-
-def plain_model(encoder: Encoder) -> Any:
-    """Return the encoder's model as transformers builds it, on the CPU."""
-    weights = {name: x.cpu() for name, x in encoder.model.state_dict().items()}
-    model = rebuild(encoder.config, len(weights))
-    model.load_state_dict(weights, assign=True)
-    return model.eval()
 
 
 @contextmanager

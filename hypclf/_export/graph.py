@@ -6,17 +6,43 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers import AttentionInterface
 
 from hypclf._model.model import Model
 from hypclf._nn.encoder import Encoder
 
-from .folders import plain_model
+from .parts import plain_model
 
 # protobuf's limit on one file, with room for the graph itself.
 _MAX_BYTES = 2**31 - 2**25
+# What the oldest onnxruntime of the folder's requirements reads.
+_OPSET, _IR_VERSION = 20, 10
+# Past this many tokens, the scores of all the attention heads are too much to hold.
+_LONG_TEXT = 1024
+_HEAD_BY_HEAD = "hypclf_head_by_head"
+_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+# An encoder's largest values come at special tokens and punctuation, in any text. So
+# these few show them, and no text of the user's leaves a trace in the graph.
+_TRIAL_TEXTS = (
+    "Why was I charged $25.50 twice on March 3rd? I only paid once!",
+    "please remind me to call my sister when i get home tomorrow",
+    "The committee, which met in Geneva, postponed its decision (again).",
+    "Wholesale of frozen fish, shellfish and other seafood; except canned",
+    "I can't believe it... that's the best news we've had all year :)",
+    "We study how proteins fold, and give a faster method.\nResults follow.",
+    "Das Paket ist noch nicht angekommen. ¿Dónde está mi pedido?",
+    "Terrible. It broke after two days, and nobody answers the phone",
+    "How do I reset the password of my account?",
+    'He said: "They should ban it, because it harms children."',
+    "ERROR 404 - file not found",
+    "thanks",
+)
+_TRIAL_LENGTH = 32
 
 
 class _PaddedModel(nn.Module):
@@ -25,7 +51,12 @@ class _PaddedModel(nn.Module):
     def __init__(self, model: Model, encoder: Encoder) -> None:
         super().__init__()
         self.transformer = plain_model(encoder)
-        self.transformer.set_attn_implementation("eager")
+        is_long = encoder.tokenizer.max_length > _LONG_TEXT
+        self.head_by_head = is_long and encoder.takes_our_attention
+        AttentionInterface.register(_HEAD_BY_HEAD, _attend_head_by_head)
+        self.transformer.set_attn_implementation(
+            _HEAD_BY_HEAD if self.head_by_head else "eager"
+        )
         self.head = copy.deepcopy(model.network.head).cpu()
         self.pooling = encoder.pooling
         self.finish = copy.deepcopy(encoder.finish).cpu()
@@ -38,12 +69,16 @@ class _PaddedModel(nn.Module):
     def forward(
         self, ids: Tensor, mask: Tensor, types: Tensor
     ) -> tuple[Tensor, Tensor]:
-        more = {"token_type_ids": types} if self.takes_types else {}
+        more: dict[str, Any] = {"token_type_ids": types} if self.takes_types else {}
         if self.first_position is not None:
             more["position_ids"] = (
                 torch.arange(ids.shape[1])[None] + self.first_position
             )
-        states = self.transformer(ids, attention_mask=mask, **more)[0]
+        if self.head_by_head:
+            more["is_token"] = mask == 1
+        else:
+            more["attention_mask"] = mask
+        states = self.transformer(ids, **more)[0]
         vectors = self.finish(self._pool(states, mask[..., None]))
         outputs = self.head(vectors)
         scaled = outputs["logits"] / self.temperature
@@ -57,32 +92,72 @@ class _PaddedModel(nn.Module):
             return states.masked_fill(mask == 0, -torch.inf).amax(dim=1)
         if self.pooling == "last":
             mask = mask * (mask.cumsum(dim=1) == mask.sum(dim=1, keepdim=True))
-        return (states * mask).sum(dim=1) / mask.sum(dim=1)
+        shares = mask / mask.sum(dim=1, keepdim=True)
+        return (shares.mT @ states).squeeze(1)
 
 
-def write_graph(model: Model, encoder: Encoder, path: Path, precision: str) -> None:
+def _attend_head_by_head(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    scaling: float,
+    is_token: Tensor,
+    sliding_window: int | None = None,
+    **unused: Any,
+) -> tuple[Tensor, None]:
+    """Attend as transformers' eager form does, but hold one head's scores at a time.
+
+    The inputs are (n_texts, n_heads, n_tokens, width).
+    """
+    visible = is_token[:, None, :]
+    if sliding_window is not None:  # transformers counts the token itself in it.
+        position = torch.arange(query.shape[2])
+        is_near = (position[:, None] - sliding_window < position) & (
+            position < position[:, None] + sliding_window
+        )
+        visible = visible & is_near
+    added = torch.where(visible, 0.0, torch.finfo(query.dtype).min)
+    outputs: list[Tensor] = []
+    for head in range(query.shape[1]):
+        q = query[:, head] * scaling
+        if outputs:
+            # This adds 0. It keeps onnxruntime from starting on every head at once.
+            q = q + 0 * outputs[-1]
+        outputs.append((q @ key[:, head].mT + added).softmax(dim=-1) @ value[:, head])
+    return torch.stack(outputs, dim=2), None
+
+
+def write_graph(model: Model, path: Path, precision: str) -> None:
     """Trace the model, and with ``"int8"`` quantise its encoder."""
     import onnx
-    from onnxruntime.quantization import quantize_dynamic
 
-    if (
-        size := sum(x.nbytes for x in model.network.state_dict().values())
-    ) > _MAX_BYTES:
+    from .precisions import choose_forms
+    from .quantize import quantize
+
+    encoder = model.network.encoder
+    assert encoder is not None
+    size = sum(x.nbytes for x in model.network.state_dict().values())
+    if size > _MAX_BYTES:
         raise ValueError(
             f"The model has {size / 1e9:.1f} GB of weights, and one ONNX file holds at "
             "most 2 GB. Choose a smaller encoder, or serve it with hypclf.load."
         )
+    padded = _PaddedModel(model, encoder).eval()
     # No two sizes are alike, or the tracer would take them for the same.
     ids, mask, types = (torch.full((3, 5), value) for value in (0, 1, 0))
     axes = {0: "texts", 1: "tokens"}
     try:
         with _quietly(), torch.no_grad():
             program = torch.onnx.export(
-                _PaddedModel(model, encoder).eval(),
+                padded,
                 (ids, mask, types),
-                input_names=["input_ids", "attention_mask", "token_type_ids"],
+                input_names=list(_INPUTS),
                 output_names=["probabilities", "score_samples"],
                 dynamic_shapes=(axes, axes, axes),
+                opset_version=_OPSET,
                 dynamo=True,
                 verbose=False,
             )
@@ -93,27 +168,26 @@ def write_graph(model: Model, encoder: Encoder, path: Path, precision: str) -> N
         ) from error
     assert program is not None
     graph = program.model_proto
-    # The head is small, and its errors would reach the answers undamped.
-    head = [
-        node.name for node in graph.graph.node if "'head" in str(node.metadata_props)
-    ]
+    graph.ir_version = _IR_VERSION
+    if precision == "int8":
+        trial = _trial_batch(model, encoder)
+        quantize(graph, choose_forms(padded, padded.transformer, trial))
     for part in graph.graph, *graph.graph.node, *graph.graph.initializer:
         del part.metadata_props[:]  # These name the source files of this machine.
     del graph.graph.value_info[:]
-    if precision == "float32":
-        onnx.save(graph, path)
-        return
-    with _quietly():
-        # With 7 bits, sums do not overflow on a processor without VNNI, and a folder is
-        # often served on another machine than the one that wrote it.
-        quantize_dynamic(
-            graph,
-            path,
-            op_types_to_quantize=["MatMul", "Gather"],
-            per_channel=True,
-            reduce_range=True,
-            nodes_to_exclude=head,
-        )
+    onnx.save(graph, path)
+
+
+def _trial_batch(model: Model, encoder: Encoder) -> tuple[Tensor, ...]:
+    """Return the padded tokens on which each product is tried in int8."""
+    names = model.labels.phrases(None) or []
+    texts = [*_TRIAL_TEXTS, *names[:: 1 + len(names) // len(_TRIAL_TEXTS)]]
+    tokens = encoder.tokenizer(texts)
+    positions = np.arange(min(tokens.lengths.max(), _TRIAL_LENGTH))
+    mask = positions < tokens.lengths[:, None]
+    cells = (tokens.starts[:, None] + positions) * mask
+    inputs = tokens.ids[cells], mask, tokens.types[cells]
+    return tuple(torch.from_numpy(x).long() for x in inputs)
 
 
 @contextmanager

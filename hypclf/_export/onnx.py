@@ -1,9 +1,12 @@
 """A folder that serves a classifier without torch."""
 
+import copy
 import json
+import math
 import os
 import shutil
 import warnings
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,19 +15,22 @@ import numpy as np
 import pandas as pd
 
 from hypclf import serving
-from hypclf._backoff import BackoffClassifier
 from hypclf._inputs.texts import read_texts
-from hypclf._labels.ancestor_paths import AncestorPaths
-from hypclf._model.model import Model
-from hypclf._nn.encoder import Encoder
+from hypclf._selective import certify
 from hypclf._sklearn import StrOptions, validate_params
+from hypclf._targets.split import find_units
 from hypclf._view.view import view_of
+from hypclf._wrappers.base import Calibration, held_out_rows
 
-from .folders import find_classifier, staged
+from .folders import staged
 from .graph import write_graph
+from .parts import Parts, find_parts
+from .settings import finite, settings_of
 
-_TOLERANCE = 1e-4
+_TOLERANCE, _LEAST_AGREEMENT = 1e-4, 0.9
 _N_LABELS_TO_CHECK = 64
+# The oldest versions that serve a folder. tokenizers 1.0 has another interface.
+_REQUIREMENTS = "numpy>=1.23\nonnxruntime>=1.19,<2\ntokenizers>=0.20,<1\n"
 
 
 @validate_params(
@@ -37,6 +43,7 @@ def export_onnx(
     *,
     precision: str = "float32",
     X_check: Any = None,
+    y_check: Any = None,
 ) -> dict[str, float]:
     """Write a folder that predicts with NumPy, onnxruntime and tokenizers alone.
 
@@ -46,8 +53,8 @@ def export_onnx(
     Parameters
     ----------
     estimator : estimator
-        A fitted ``HypEmoClassifier`` or ``GroupedBertClassifier``, or a
-        ``BackoffClassifier`` around one.
+        A fitted ``HypEmoClassifier`` or ``GroupedBertClassifier``, alone or in a
+        ``BackoffClassifier``, ``SelectiveClassifier`` or ``CascadeClassifier``.
     folder : str or path-like
         A new folder, or an earlier export.
     precision : {"float32", "int8"}, default="float32"
@@ -55,143 +62,145 @@ def export_onnx(
     X_check : sequence of str, or table of str, default=None
         The texts to compare on. By default, the labels' names and a few odd texts.
         For ``"int8"``, pass some hundreds of real ones.
+    y_check : array-like of shape (n_samples,), default=None
+        Their classes, on which a ``SelectiveClassifier`` in ``"int8"`` is calibrated
+        again. Pass the rows that calibrated it. No other export uses them.
 
     Returns
     -------
     dict
         ``agreement``, the share of texts with the same answer, and ``max_difference``,
-        the largest in any probability.
+        the largest in any probability. Both are NaN for ``"int8"`` with no `X_check`.
+        An export that was calibrated again also gives its ``answer_rate``.
 
     Raises
     ------
     ValueError
-        If the model cannot be exported, or if float32 differs by more than 1e-4.
+        If the model cannot be exported, if float32 differs by more than 1e-4, or if
+        int8 changes more than a tenth of the answers on `X_check`.
 
     See Also
     --------
     hypclf.serving.OnnxClassifier : Predict from the folder.
     """
-    classifier, encoder, backoff = find_classifier(estimator)
+    parts = find_parts(estimator)
     if absent := [m for m in ("onnx", "onnxruntime", "onnxscript") if not find_spec(m)]:
         raise ImportError(
             f"export_onnx needs hypclf's `onnx` extra: pip install {' '.join(absent)}"
         )
     serving.disable_telemetry()
-    model = classifier._model_
-    settings = _settings(model, encoder, backoff)
-    X = _own_texts(model, encoder) if X_check is None else X_check
-    model.columns.check(read_texts(X, "X_check")[1], "X_check")
+    settings = settings_of(parts, precision)
+    X = _own_texts(parts) if X_check is None else X_check
+    parts.model.columns.check(read_texts(X, "X_check")[1], "X_check")
+    rows = None
+    if parts.selective is not None and precision == "int8":
+        rows = _calibration_rows(parts, X_check, y_check)
 
     with staged(folder, serving.SETTINGS) as draft:
-        write_graph(model, encoder, draft / serving.GRAPH, precision)
-        (draft / serving.TOKENIZER).write_bytes(encoder.tokenizer.to_json().encode())
-        document = {
-            "format": serving.FORMAT_VERSION,
-            "settings": settings,
-            "checksums": serving.checksums(draft, settings),
-        }
-        (draft / serving.SETTINGS).write_text(json.dumps(document, indent=1))
-        (draft / "requirements.txt").write_text(_requirements())
-        shutil.copyfile(serving.__file__, draft / "serving.py")
-        return _compare(draft, classifier, backoff, X, exact=precision == "float32")
+        _write_files(parts, draft, precision)
+        served = _with_settings(draft, settings)
+        report = _compare(served, parts, X)
+        if precision == "float32":
+            _check_exact(report)
+        elif X_check is None:  # Made-up texts say nothing of how often int8 differs.
+            return dict.fromkeys(report, math.nan)
+        else:
+            _check_near(report)
+        if parts.selective is None or rows is None:
+            return report
+
+        threshold, answer_rate = certify(
+            replace(rows, view=replace(rows.view, estimator=served)),
+            parts.selective.max_error_,
+            parts.selective.confidence_,
+        )
+        settings["selective"]["threshold"] = finite(threshold)
+        report = _compare(_with_settings(draft, settings), parts, X)
+        return report | {"answer_rate": answer_rate}
 
 
-def _settings(
-    model: Model, encoder: Encoder, backoff: BackoffClassifier | None
-) -> dict[str, Any]:
-    rule, tokenizer, names = model.rule, encoder.tokenizer, model.columns.names
-    thresholds = rule.thresholds
-    if thresholds is not None:  # A user may have assigned one number.
-        thresholds = np.broadcast_to(thresholds, rule.classes_.shape).tolist()
-    return {
-        "classes": rule.classes_.tolist(),
-        "label_names": rule.labels.names,
-        "thresholds": thresholds,
-        "implied": [] if rule.implied is None else rule.implied.T.tolist(),
-        "at_least_one": rule.at_least_one,
-        "backoff": backoff and _backoff_settings(backoff),
-        "n_columns": model.columns.count,
-        "column_names": None if names is None else names.tolist(),
-        "prompt": tokenizer.prompt,
-        "max_characters": tokenizer.max_characters,
-        "truncation_side": tokenizer.truncation_side,
-        "split_special_tokens": tokenizer.split_special_tokens,
-        "fair_columns": tokenizer.fair_columns,
-        "pad_id": encoder.pad_id,
-    }
+def _calibration_rows(parts: Parts, X: Any, y: Any) -> Calibration:
+    if X is None or y is None:
+        raise ValueError(
+            "int8 changes some answers, so a SelectiveClassifier must be calibrated "
+            "again on what is written. Pass rows that the model did not train on as "
+            "X_check and y_check, or export in float32."
+        )
+    return held_out_rows(view_of(parts.classifier), X, y, find_units(X))
 
 
-def _backoff_settings(backoff: BackoffClassifier) -> dict[str, Any]:
-    answers = {
-        "abstain_label": backoff.abstain_label_,
-        "unknown_label": backoff.unknown_label_,
-    }
-    for name, value in answers.items():
-        if not isinstance(value, str | int | float | None):
-            raise TypeError(
-                f"{name} is a {type(value).__name__}, which JSON cannot hold. Set it "
-                "to a string, a number or None, and fit the back-off again."
-            )
-    hierarchy = backoff.hierarchy_
-    view = view_of(backoff)
-    class_nodes = view.locate(view.classes, hierarchy)
-    paths = AncestorPaths(hierarchy, class_nodes)
-    names = [hierarchy.nodes[node] for node in paths.nodes]
-    members = dict(zip(names, paths.below.T.tolil().rows, strict=True))
-    return {
-        **answers,
-        "threshold": backoff.threshold_,
-        "reject_below": backoff.reject_threshold_,
-        "class_nodes": [hierarchy.nodes[node] for node in class_nodes],
-        "nodes": {
-            name: {
-                "classes": classes,
-                "parents": [up for up in hierarchy.parents(name) if up in members],
-            }
-            for name, classes in members.items()
-        },
-    }
-
-
-def _own_texts(model: Model, encoder: Encoder) -> pd.DataFrame:
+def _own_texts(parts: Parts) -> pd.DataFrame:
     """Return texts of many lengths, with an empty one and one that is cut short."""
-    names = (model.labels.phrases(None) or ["a text"])[:_N_LABELS_TO_CHECK]
-    long = "one more word " * min(encoder.tokenizer.max_length, 200)
+    names = (parts.model.labels.phrases(None) or ["a text"])[:_N_LABELS_TO_CHECK]
+    long = "one more word " * min(parts.encoder.tokenizer.max_length, 200)
     texts = [*names, " and ".join(names[:5]), "", "Déjà vu? 😀", long]
-    count = model.columns.count
-    return pd.DataFrame([[text] * count for text in texts], columns=model.columns.names)
+    columns = parts.model.columns
+    rows = [[text] * columns.count for text in texts]
+    return pd.DataFrame(rows, columns=columns.names)
 
 
-def _requirements() -> str:
-    import onnxruntime
-    import tokenizers
-
-    # These are what the folder was checked with. tokenizers 1.0 has another interface.
-    return (
-        "numpy>=1.23\n"
-        f"onnxruntime>={onnxruntime.__version__},<2\n"
-        f"tokenizers>={tokenizers.__version__},<1\n"
-    )
+def _write_files(parts: Parts, draft: Path, precision: str) -> None:
+    write_graph(parts.model, draft / serving.GRAPH, precision)
+    if parts.cascade is not None:
+        shallow = parts.cascade.shallow_._model_
+        write_graph(shallow, draft / serving.SHALLOW_GRAPH, precision)
+    (draft / serving.TOKENIZER).write_bytes(parts.encoder.tokenizer.to_json().encode())
+    (draft / "requirements.txt").write_text(_REQUIREMENTS)
+    shutil.copyfile(serving.__file__, draft / "serving.py")
 
 
-def _compare(
-    folder: Path, classifier: Any, backoff: Any, X: Any, *, exact: bool
-) -> dict[str, float]:
-    reference = object.__new__(type(classifier))
-    vars(reference).update(vars(classifier), inference_precision="float32", memory=None)
+def _with_settings(draft: Path, settings: dict[str, Any]) -> serving.OnnxClassifier:
+    """Complete the folder, and open it."""
+    document = {
+        "format": serving.FORMAT_VERSION,
+        "settings": settings,
+        "checksums": serving.checksums(settings, serving.model_files(draft, settings)),
+    }
+    (draft / serving.SETTINGS).write_text(json.dumps(document, indent=1))
+    try:
+        return serving.OnnxClassifier(draft)
+    except Exception as error:  # onnxruntime's errors share no base class.
+        raise ValueError(f"The exported graph does not load: {error}") from error
+
+
+def _compare(served: serving.OnnxClassifier, parts: Parts, X: Any) -> dict[str, float]:
+    """Run the folder beside the estimator."""
     with warnings.catch_warnings(action="ignore"):  # of the odd texts
         try:
-            served = serving.OnnxClassifier(folder)
             proba, answers = served.predict_proba(X), served.predict(X)
-        except Exception as error:  # onnxruntime's errors share no base class.
+        except Exception as error:
             raise ValueError(f"The exported graph does not run: {error}") from error
+        reference = _in_float32(parts)
         difference = float(np.abs(proba - reference.predict_proba(X)).max())
-        expected = (backoff or reference).predict(X)
-    if not difference <= (_TOLERANCE if exact else 1):
-        raise ValueError(
-            f"The exported graph's probabilities differ from the estimator's by "
-            f"{difference:.2g}, so nothing was written. This encoder does not survive "
-            "the export; serve it with hypclf.load."
-        )
+        expected = reference.predict(X)
+    if math.isnan(difference):
+        raise ValueError("The exported graph gives NaN, so nothing was written.")
     same = (answers == expected).reshape(len(answers), -1).all(axis=1)
     return {"agreement": float(same.mean()), "max_difference": difference}
+
+
+def _in_float32(parts: Parts) -> Any:
+    """Return the estimator as it answers in float32, whatever it is set to."""
+    estimator: Any = parts.classifier._with(inference_precision="float32", memory=None)
+    for wrapper in parts.cascade, parts.backoff, parts.selective:
+        if wrapper is not None:
+            inner, estimator = estimator, copy.copy(wrapper)
+            estimator.estimator_ = inner
+    return estimator
+
+
+def _check_exact(report: dict[str, float]) -> None:
+    if report["max_difference"] > _TOLERANCE:
+        raise ValueError(
+            f"The exported graph's probabilities differ from the estimator's by "
+            f"{report['max_difference']:.2g}, so nothing was written. This encoder "
+            "does not survive the export; serve it with hypclf.load."
+        )
+
+
+def _check_near(report: dict[str, float]) -> None:
+    if report["agreement"] < _LEAST_AGREEMENT:
+        raise ValueError(
+            f"In int8 only {report['agreement']:.0%} of the answers on X_check stay "
+            "the same, so nothing was written. Export in float32."
+        )

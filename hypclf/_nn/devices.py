@@ -1,12 +1,15 @@
 """Where a model runs, in what precision, and on which random numbers."""
 
 import multiprocessing
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
+
+from hypclf._warnings import warn
 
 # Dropout draws from torch's global generator, so two fits in one process take turns.
 _GLOBAL_GENERATOR_LOCK = threading.RLock()
@@ -15,12 +18,10 @@ _GLOBAL_GENERATOR_LOCK = threading.RLock()
 def resolve_device(name: str) -> torch.device:
     """Return the device that ``name`` stands for, or say why it cannot be used.
 
-    With ``"auto"``, worker processes take the visible GPUs in turn.
+    With ``"auto"``, worker processes take in turn the GPUs that torch supports.
     """
     if name == "auto":
-        if not torch.cuda.is_available():
-            return torch.device("cpu")
-        return torch.device("cuda", worker_number() % torch.cuda.device_count())
+        return _automatic_device()
     try:
         device = torch.device(name)
     except RuntimeError as error:
@@ -34,6 +35,32 @@ def resolve_device(name: str) -> torch.device:
             "use a GPU where there is one, and the CPU otherwise."
         )
     return device
+
+
+def _automatic_device() -> torch.device:
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    usable = list(filter(_has_kernels, range(torch.cuda.device_count())))
+    if not usable:
+        warn(
+            f"This build of torch, {torch.__version__}, does not support the GPU, so "
+            "the CPU is used. Install a build that does, or pass device='cpu'."
+        )
+        return torch.device("cpu")
+    return torch.device("cuda", usable[worker_number() % len(usable)])
+
+
+def _has_kernels(index: int) -> bool:
+    """Say whether this build of torch has code that an NVIDIA GPU can run."""
+    builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not builds:  # ROCm names its builds otherwise.
+        return True
+    own = torch.cuda.get_device_capability(index)
+    # Machine code (sm) runs within one major version, and PTX on any later one too.
+    return any(
+        (int(major), int(minor)) <= own and (kind == "compute" or int(major) == own[0])
+        for kind, major, minor in builds
+    )
 
 
 def device_or_cpu(name: str) -> torch.device:

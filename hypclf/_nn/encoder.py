@@ -1,5 +1,6 @@
 """A transformer that turns each text into one vector."""
 
+import copy
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from .packing import (
     split_into_blocks,
 )
 from .pretrained import load_pretrained, tokenizer_definition
+from .shallow import first_layers, token_table
 from .steps import Finish
 from .tokens import Tokenizer
 
@@ -127,12 +129,33 @@ class Encoder(nn.Module):
         """Whether the vectors are scaled to a length of 1, before any truncation."""
         return self.finish.normalize
 
+    @property
+    def depth(self) -> int:
+        """The number of the model's layers."""
+        return self.model.config.num_hidden_layers
+
+    def lowest_layers(self, n_layers: int) -> Self:
+        """Return a copy on the CPU that has only the embeddings and these layers."""
+        if n_layers > self.depth:
+            raise ValueError(
+                f"n_layers={n_layers}, but the encoder has only {self.depth}. Pass "
+                "None to keep them all."
+            )
+        if n_layers == 0:
+            # With no attention, only the mean of the tokens says something of them all.
+            model = token_table(self.model, self.tokenizer.max_length)
+            finish = Finish(normalize=self.normalize)
+            return type(self)(model, self.tokenizer, "mean", self.takes_types, finish)
+        model = first_layers(self.model, self.config, n_layers)
+        finish = copy.deepcopy(self.finish).cpu().requires_grad_()
+        return type(self)(model, self.tokenizer, self.pooling, self.takes_types, finish)
+
     def train_only_top(self, n_layers: int) -> None:
         """Freeze the embeddings, and every layer below the top ``n_layers``.
 
         The steps after pooling are trained whenever any layer is.
         """
-        depth = self.model.config.num_hidden_layers
+        depth = self.depth
         stacks = (m for m in self.model.modules() if isinstance(m, nn.ModuleList))
         layers = next((list(stack) for stack in stacks if len(stack) == depth), [])
         if n_layers > len(layers):
@@ -222,7 +245,7 @@ class Encoder(nn.Module):
         blocks = None
         if not self.uses_flash_attention(batch.ids.device, dtype):
             padding = _PADDING_IN_CPU_ATTENTION if batch.ids.is_cpu else _PADDING_ON_GPU
-            blocks = split_into_blocks(batch, padding)
+            blocks = split_into_blocks(batch, padding) if self.depth else []
             if not self.takes_our_attention:
                 return packed_mpnet(self.model, batch, blocks)
         output = self.model(

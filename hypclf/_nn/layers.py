@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .gradients import Lookup, Product
+from .gradients import Buffers, Lookup, Product
 
 # The cells of the mask that is drawn once, and the most of them that one window takes.
 _MASK_CELLS, _WINDOW_CELLS = 2**22, 2**21
@@ -44,18 +44,18 @@ def _long_mask(p: float, dtype: torch.dtype) -> Tensor:
 class Linear(nn.Linear):
     """A linear layer that is quicker on a CPU.
 
-    It predicts through oneDNN where that is the faster library. While it has a
-    ``gradient`` buffer, it trains without taking new memory for each step.
+    It predicts through oneDNN where that is the faster library. While it has
+    ``kept`` buffers, it trains without taking new memory for each step.
     """
 
-    gradient: Tensor | None = None
+    kept: Buffers | None = None
 
     def forward(self, input: Tensor) -> Tensor:
-        if self.gradient is not None and torch.is_grad_enabled():
-            if torch.is_autocast_enabled("cpu"):
-                input = input.to(torch.get_autocast_dtype("cpu"))
+        if self.kept is not None and torch.is_grad_enabled():
+            if self.kept.short_weight is not None:
+                input = input.to(self.kept.short_weight.dtype)
             rows = input.flatten(0, -2)
-            output = Product.apply(rows, self.weight, self.bias, self.gradient)
+            output = Product.apply(rows, self.weight, self.bias, self.kept)
             return output.unflatten(0, input.shape[:-1])
         if (
             input.is_cpu
@@ -132,14 +132,33 @@ class ActiveRows(nn.Module):
 
 
 @contextmanager
-def kept_gradients(model: nn.Module) -> Iterator[None]:
-    """Give the trained layers on a CPU their ``gradient``, until the block ends."""
-    layers = [m for m in model.modules() if isinstance(m, Linear | ActiveRows)]
-    for layer in layers:
-        if layer.weight.is_cpu and layer.weight.requires_grad:
-            layer.gradient = torch.empty_like(layer.weight)
+def kept_buffers(model: nn.Module, dtype: torch.dtype) -> Iterator[None]:
+    """Give the trained layers on a CPU their buffers, until the block ends."""
+    trained = [
+        layer
+        for layer in model.modules()
+        if isinstance(layer, Linear | ActiveRows)
+        and layer.weight.is_cpu
+        and layer.weight.requires_grad
+    ]
+    tables = [layer for layer in trained if isinstance(layer, ActiveRows)]
+    linears = [layer for layer in trained if isinstance(layer, Linear)]
+    for table in tables:
+        table.gradient = torch.empty_like(table.weight)
+    largest = max((linear.weight.numel() for linear in linears), default=0)
+    shared = torch.empty(largest, dtype=dtype)
+    for linear in linears:
+        weight = linear.weight.detach()
+        linear.kept = Buffers(torch.empty_like(weight), None, None)
+        if dtype != weight.dtype:
+            linear.kept = linear.kept._replace(
+                short_weight=torch.empty_like(weight, dtype=dtype),
+                short_gradient=shared[: weight.numel()].view_as(weight),
+            )
     try:
         yield
     finally:
-        for layer in layers:
-            layer.gradient = None
+        for table in tables:
+            table.gradient = None
+        for linear in linears:
+            linear.kept = None

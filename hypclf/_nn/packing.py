@@ -191,6 +191,8 @@ def _attend(
     added = torch.where(visible, q.new_zeros(()) if bias is None else bias, -torch.inf)
 
     if q.is_cpu and q.requires_grad and width <= _SHORT_TEXT:
+        # Each product would otherwise copy them, and again on the way back.
+        q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
         output = added.add(q @ k.mT, alpha=scale).softmax(dim=-1) @ v
     else:
         output = scaled_dot_product_attention(q, k, v, added, scale=scale)

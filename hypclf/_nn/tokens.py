@@ -17,7 +17,7 @@ from .packing import TokenBatch
 # size are never tokenised, so a huge text costs what a long one does.
 _MAX_CHARACTERS_PER_TOKEN = 32
 # Tokens in Python's lists are bulky, so only those of this many texts exist at a time.
-_CHUNK_SIZE = 2048
+_CHUNK_SIZE = 8192
 
 
 @dataclass(frozen=True)
@@ -154,23 +154,19 @@ class Tokenizer:
 
     def _encode(self, texts: Sequence[Text]) -> tuple[np.ndarray, ...]:
         # A worker that was given one core starts no pool of threads.
-        parallel = torch.get_num_threads() > 1 and len(texts) > 1
-        found = self._tokenize(texts, parallel=parallel)
-        ids = [tokens.ids for tokens in found]
-        return (
-            np.fromiter(chain.from_iterable(ids), np.int32),
-            np.fromiter(chain.from_iterable(own.types for own in found), np.int8),
-            np.fromiter(map(len, ids), np.int64),
-            np.fromiter((own.truncated for own in found), bool),
-            np.fromiter(map(self._is_unreadable, ids, texts), bool),
-        )
+        tokens = self._tokenize(texts, parallel=torch.get_num_threads() > 1)
+        owners = np.repeat(np.arange(len(texts)), tokens.lengths)
+        n_unknown = np.bincount(owners[tokens.ids == self._unknown])
+        unreadable = np.zeros(len(texts), dtype=bool)
+        for row in np.flatnonzero(n_unknown).tolist():
+            counts = n_unknown[row], tokens.lengths[row]
+            unreadable[row] = self._is_unreadable(texts[row], *counts)
+        return *tokens, unreadable
 
-    def _is_unreadable(self, ids: list[int], text: Text) -> bool:
+    def _is_unreadable(self, text: Text, n_unknown: int, n_tokens: int) -> bool:
         """Tell whether most tokens are unknown, in a text that is not just symbols."""
-        if not (n_unknown := ids.count(self._unknown)):
-            return False
         cells = [text] if isinstance(text, str) else text
-        n_words = len(ids) - self._backend.num_special_tokens_to_add(len(cells) > 1)
+        n_words = n_tokens - self._backend.num_special_tokens_to_add(len(cells) > 1)
         characters = chain.from_iterable(cell[: self.max_characters] for cell in cells)
         return 2 * n_unknown > n_words and any(map(str.isalpha, characters))
 

@@ -137,8 +137,7 @@ class ShuffledBatches:
     """Random batches that depend only on the seed and the step, so a fit can resume.
 
     Each iteration runs from ``step`` to the end of its epoch. With ``by_length``, a
-    batch has texts of like length, for an encoder that pays for padding. Otherwise it
-    has one text from each band of lengths, so that the same few shapes recur.
+    batch has texts of like length, for an encoder that pays for padding.
     """
 
     examples: Examples
@@ -157,11 +156,6 @@ class ShuffledBatches:
             pools = np.arange(n_rows) // (_BATCHES_SORTED_TOGETHER * self.batch_size)
             order = order[np.lexsort((inputs.lengths[order], pools))]
             rng.shuffle(starts)
-        elif isinstance(inputs, TokenTable):
-            full = order[: n_rows - n_rows % self.batch_size]
-            strata = full[inputs.lengths[full].argsort(stable=True)]
-            strata = strata.reshape(self.batch_size, -1)
-            full[:] = rng.permuted(strata, axis=1).T.ravel()
         for start in starts[n_done:]:
             rows = order[start : start + self.batch_size]
             if isinstance(inputs, TokenTable):

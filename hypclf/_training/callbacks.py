@@ -129,4 +129,5 @@ class EpochOfWeights(Callback):
 
     @staticmethod
     def _norms(net: Net) -> list[float]:
-        return torch.stack([p.detach().norm() for p in net.trained_]).tolist()
+        norms = [p.detach().norm() for p in net.stepper_.parameters]
+        return torch.stack(norms).tolist()

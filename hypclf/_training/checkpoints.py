@@ -138,31 +138,22 @@ def _state_of(net: Net) -> dict[str, Any]:
     if net.device.type != "cpu":
         device_generator = torch.get_device_module(net.device).get_rng_state(net.device)
     return {
-        "step": net.step_,
+        "step": net.stepper_.state_dict(),
         "stopped": net.stopped_,
         "history": history,
-        "parameters": net.copy_parameters(),
-        "trainable": [p.requires_grad for p in net.trained_],
-        "optimizer": net.optimizer_.state_dict(),
         # A scheduler's plain numbers are its progress. The rest are its settings.
         "schedulers": plain_history([vars(s) for s in _schedulers(net)]),
-        "scaler": net.scaler_.state_dict(),
         "cpu_generator": torch.get_rng_state(),
         "generator": device_generator,
     }
 
 
 def _restore(net: Net, state: dict[str, Any]) -> None:
-    net.step_, net.stopped_ = state["step"], state["stopped"]
-    net.history = History(state["history"])
-    net.restore_parameters(state["parameters"])
-    for parameter, trainable in zip(net.trained_, state["trainable"], strict=True):
-        parameter.requires_grad_(trainable)
-    net.optimizer_.load_state_dict(state["optimizer"])
+    net.stepper_.load_state_dict(state["step"])
+    net.stopped_, net.history = state["stopped"], History(state["history"])
     rates = [group["lr"] for group in net.optimizer_.param_groups]
     for scheduler, progress in zip(_schedulers(net), state["schedulers"], strict=False):
         vars(scheduler).update(progress, _last_lr=rates)
-    net.scaler_.load_state_dict(state["scaler"])
     torch.set_rng_state(state["cpu_generator"])
     if state["generator"] is not None:
         torch.get_device_module(net.device).set_rng_state(

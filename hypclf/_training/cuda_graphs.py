@@ -6,12 +6,14 @@ launches all the kernels of a pass at once.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from hypclf._nn.packing import TokenBatch, length_bound
+from hypclf._warnings import warn
 
 from .batches import MicroBatch
 
@@ -35,6 +37,7 @@ class CudaGraphs:
 
     The pass must depend on its tensors' shapes alone, add to gradients that stay at
     the same addresses, and return detached tensors. The graphs share their memory.
+    If one cannot be recorded, all later passes run plainly.
     """
 
     def __init__(self, device: torch.device) -> None:
@@ -43,16 +46,22 @@ class CudaGraphs:
         self._stream = idle.pop() if idle else torch.cuda.Stream(device)
         self._pool = torch.cuda.graph_pool_handle()
         self._recordings: dict[Any, _Recording | None] = {}
+        self._has_failed = False
 
     def replay(self, run_pass: Pass, part: MicroBatch) -> tuple[Tensor, ...]:
-        """Return ``run_pass(part)``. Every call must give the same pass."""
+        """Return ``run_pass(part)``."""
+        if self._has_failed:
+            return run_pass(part)
         assert isinstance(part.inputs, TokenBatch)
-        key = length_bound(part.inputs), *(x.shape for x in _tensors_in(part))
+        shapes = (x.shape for x in _tensors_in(part))
+        key = run_pass, length_bound(part.inputs), *shapes
         with torch.cuda.device(self._device):
             if key not in self._recordings:
                 self._recordings[key] = None
                 return self._warm_up(run_pass, part)
             recording = self._recordings[key] or self._record(run_pass, part)
+            if recording is None:
+                return run_pass(part)
             self._recordings[key] = recording
             for slot, x in zip(
                 _tensors_in(recording.inputs), _tensors_in(part), strict=True
@@ -67,7 +76,8 @@ class CudaGraphs:
         for recording in filter(None, self._recordings.values()):
             recording.graph.reset()
         self._recordings.clear()
-        _IDLE_STREAMS[self._device].append(self._stream)
+        if not self._has_failed:
+            _IDLE_STREAMS[self._device].append(self._stream)
 
     def _warm_up(self, run_pass: Pass, part: MicroBatch) -> tuple[Tensor, ...]:
         """Run the pass as usual, so that libraries set up outside any recording."""
@@ -77,11 +87,35 @@ class CudaGraphs:
         torch.cuda.current_stream().wait_stream(self._stream)
         return outputs
 
-    def _record(self, run_pass: Pass, part: MicroBatch) -> _Recording:
+    def _record(self, run_pass: Pass, part: MicroBatch) -> _Recording | None:
+        """Record the pass, which does not run it. Return None if that fails."""
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
-            outputs = run_pass(part)
+        try:
+            with _capturing(graph, self._pool, self._stream):
+                outputs = run_pass(part)
+        except RuntimeError as error:
+            self._has_failed = True
+            # The random generator refuses plain passes until some capture has ended.
+            stream = torch.cuda.Stream(self._device)
+            with (
+                suppress(RuntimeError),
+                _capturing(torch.cuda.CUDAGraph(), None, stream),
+            ):
+                part.weights.clone()
+            warn(f"Training goes on without CUDA graphs, and so more slowly: {error}")
+            return None
         return _Recording(graph, part, outputs)
+
+
+@contextmanager
+def _capturing(graph: Any, pool: Any, stream: Any) -> Iterator[None]:
+    """Capture this thread's work, and let other threads go on using the GPU."""
+    # torch.cuda.graph does not restore the stream if the capture fails.
+    with (
+        torch.cuda.stream(torch.cuda.current_stream()),
+        torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"),
+    ):
+        yield
 
 
 def _tensors_in(value: Any) -> Iterator[Tensor]:

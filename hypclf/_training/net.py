@@ -1,33 +1,37 @@
 """The skorch net that trains a model.
 
-skorch runs the epochs and the steps. Each override here says what it is for.
+skorch runs the epochs and the callbacks, and a `Step` does the training. Each
+ override here says what it is for.
 """
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import closing, nullcontext, suppress
-from functools import partial
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 import torch
 from sklearn.base import ClassifierMixin
 from skorch import NeuralNet
-from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler, ParamMapper
+from skorch.callbacks import (
+    Callback,
+    EarlyStopping,
+    EpochTimer,
+    LRScheduler,
+    ParamMapper,
+)
 from skorch.helper import predefined_split
+from skorch.utils import TeeGenerator
 from torch import Tensor, nn
 
 from hypclf._model.model import Model
 from hypclf._model.prediction import Runtime, infer, rows_per_chunk
 from hypclf._nn.devices import to_device
 from hypclf._nn.heads import Outputs
-from hypclf._nn.losses import MarginLoss
-from hypclf._nn.tokens import TokenTable
 
-from .adversarial import adversarial_passes
-from .batches import Batch, Examples, MicroBatch, OrderedBatches, ShuffledBatches
-from .cuda_graphs import CudaGraphs
+from .batches import Batch, Examples, OrderedBatches, ShuffledBatches
 from .plan import Plan
+from .step import Step
 
 # Reading a loss makes the host wait for a GPU, so several are read together.
 _STEPS_PER_GPU_READ = 50
@@ -42,8 +46,8 @@ class Net(ClassifierMixin, NeuralNet):
 
     Attributes
     ----------
-    step_ : int
-        The number of steps taken so far, of ``plan.n_steps``.
+    stepper_ : Step
+        What takes the steps.
     stopped_ : bool
         A callback sets this to end the training after the current epoch.
     """
@@ -77,23 +81,28 @@ class Net(ClassifierMixin, NeuralNet):
         self.plan = plan
         self.rule_ = model.rule
         self.classes_ = np.arange(len(model.labels.classes))
-        self.step_, self.stopped_ = 0, False
+        self.stopped_ = False
 
     def get_default_callbacks(self) -> list[Any]:
         """Time the epochs, and print nothing."""
         return [("epoch_timer", EpochTimer())]
 
     def initialize_optimizer(self, *args: Any) -> Self:
-        """Set up fused AdamW, and the loss scaling that float16 needs."""
-        # A Freezer or an Unfreezer changes which parameters train along the way.
-        groups = self.plan.parameter_groups(self.module_, self.find(ParamMapper) != [])
-        self.optimizer_ = torch.optim.AdamW(groups, fused=True)
-        self.peak_rates_ = [group["lr"] for group in groups]
-        self.trained_ = [p for group in groups for p in group["params"]]
-        self.scaler_ = torch.amp.GradScaler(
-            self.device.type, enabled=self.plan.dtype == torch.float16
+        """Set up the step, and show its optimiser to skorch's callbacks."""
+        self.stepper_ = Step(
+            self.module_,
+            self.criterion_,
+            self.plan,
+            frozen_too=self.find(ParamMapper) != [],
+            sets_rates=self.find(LRScheduler) == [],
         )
+        self.optimizer_ = self.stepper_.optimizer
         return self
+
+    @property
+    def step_(self) -> int:
+        """The number of steps taken so far, of ``plan.n_steps``."""
+        return self.stepper_.count
 
     def find(self, kind: type) -> list[Any]:
         """Return the callbacks of a class."""
@@ -107,13 +116,7 @@ class Net(ClassifierMixin, NeuralNet):
         self.notify("on_train_begin", X=examples, y=y)  # A checkpoint sets step_ here.
         self.iterator_train__step = self.step_
         n_done = self.step_ // self.plan.steps_per_epoch
-        graphed = (
-            isinstance(examples.inputs, TokenTable)
-            and self.module_.encoder.uses_flash_attention(self.device, self.plan.dtype)
-            and not self.find(ParamMapper)
-        )
-        graphs = closing(CudaGraphs(self.device)) if graphed else nullcontext()
-        with graphs as self.graphs_, suppress(_Stop):
+        with self.stepper_.training_on(examples), suppress(_Stop):
             self.fit_loop(examples, epochs=self.max_epochs - n_done)
         self.notify("on_train_end", X=examples, y=y)
         # No step follows the last update, to show whether it ruined the weights.
@@ -173,59 +176,21 @@ class Net(ClassifierMixin, NeuralNet):
             row[key] = row[key].item()
             self._check_finite(row[key])
 
-    def train_step_single(self, batch: Batch) -> dict[str, Tensor]:
-        """Add up the gradients of a batch's micro-batches."""
+    def train_step(self, batch: Batch) -> dict[str, Tensor]:
+        """Take a step, and show its gradients to any callback that looks at them."""
+
+        def on_gradients() -> None:
+            named = TeeGenerator(self.get_all_learnable_params())
+            self.notify("on_grad_computed", named_parameters=named, batch=batch)
+
         self._set_training(True)
-        graphs, run = self.graphs_, self._forward_backward
-        size = self.plan.params.micro_batch_size or self.batch_size
-        encoder = self.module_.encoder
-        multiple = (
-            encoder.token_multiple(self.device, self.plan.dtype) if encoder else 1
+        is_watched = any(
+            type(callback).on_grad_computed is not Callback.on_grad_computed
+            for callback in self.find(Callback)
         )
-        parts = batch.examples.micro_batches(
-            size, self.device, fill=graphs is not None, multiple=multiple
-        )
-        results = [graphs.replay(run, part) if graphs else run(part) for part in parts]
-        self.scaler_.unscale_(self.optimizer_)
-        losses, logits, vectors = zip(*results, strict=True)
-        return {
-            "loss": torch.stack(losses).sum(),
-            "y_pred": torch.cat(logits),
-            "vectors": torch.cat(vectors),
-        }
-
-    def _forward_backward(self, part: MicroBatch) -> tuple[Tensor, ...]:
-        epsilon = float(self.plan.params.adversarial_epsilon)
-        if epsilon == 0 or isinstance(part.inputs, Tensor):
-            return self._one_pass(part)
-        half_pass = partial(self._one_pass, part._replace(weights=part.weights / 2))
-        return adversarial_passes(half_pass, self.module_.encoder, epsilon)
-
-    def _one_pass(self, part: MicroBatch) -> tuple[Tensor, ...]:
-        outputs = self.module_(part.inputs, self.plan.dtype)
-        loss = self.criterion_(outputs, part.targets) @ part.weights
-        self.scaler_.scale(loss).backward()
-        return loss.detach(), outputs["logits"].detach(), outputs["vectors"].detach()
-
-    def _zero_grad_optimizer(self) -> None:
-        # A CUDA graph writes its gradients to the addresses that it recorded.
-        super()._zero_grad_optimizer(set_to_none=self.graphs_ is None)
-
-    def _step_optimizer(self, step_fn: Callable[[], Tensor]) -> None:
-        """Step through the loss scaler, which takes no closure as skorch would pass."""
-        groups = self.optimizer_.param_groups
-        if not self.find(LRScheduler):  # The user's schedule replaces ours.
-            for group, peak in zip(groups, self.peak_rates_, strict=True):
-                group["lr"] = peak * self.plan.rate_factor(self.step_)
-        if isinstance(self.criterion_, MarginLoss):
-            self.criterion_.strength.fill_(self.plan.margin_strength(self.step_))
-        self.history.record("learning_rate", float(groups[0]["lr"]))
-        step_fn()
-        if self.plan.max_gradient_norm is not None:
-            nn.utils.clip_grad_norm_(self.trained_, self.plan.max_gradient_norm)
-        self.scaler_.step(self.optimizer_)
-        self.scaler_.update()
-        self.step_ += 1
+        result = self.stepper_(batch.examples, on_gradients if is_watched else None)
+        self.history.record("learning_rate", self.stepper_.rate)
+        return {"loss": result.loss, "y_pred": result.logits, "vectors": result.vectors}
 
     def validation_step(self, batch: Batch) -> dict[str, Tensor]:
         """Rate a batch that is predicted as a fitted model predicts."""
@@ -257,15 +222,6 @@ class Net(ClassifierMixin, NeuralNet):
     def predict(self, X: Examples) -> np.ndarray:
         """Return the classes' positions or a 0/1 matrix, likewise."""
         return self.rule_.decide([self.forward(X).numpy()]).y
-
-    def copy_parameters(self) -> list[Tensor]:
-        """Return the trained parameters, copied to the CPU."""
-        return [p.detach().to("cpu", copy=True) for p in self.trained_]
-
-    def restore_parameters(self, values: list[Tensor]) -> None:
-        """Set the trained parameters to an earlier copy."""
-        for parameter, value in zip(self.trained_, values, strict=True):
-            parameter.detach().copy_(value)
 
     def _check_finite(self, loss: float) -> None:
         if not math.isfinite(loss):

@@ -12,6 +12,7 @@ from torch import nn
 from hypclf._model.model import Model
 from hypclf._nn.devices import resolve_precision
 from hypclf._nn.encoder import Encoder
+from hypclf._nn.heads import GroupedHead
 from hypclf._nn.layers import ActiveRows
 from hypclf._nn.losses import CrossEntropy
 from hypclf._nn.network import Network
@@ -25,9 +26,11 @@ _MIN_STEPS_TIMES_RATE, _MIN_HEAD_STEPS, _MAX_AUTO_EPOCHS = 4e-3, 300.0, 30
 # A base model gains from MiniLM's rate, which is three times its own, in a training of
 # up to 200 steps. From there "auto" falls as 1 / steps, to its own rate at about 570.
 _SMALL_RATE, _MAX_RATE_BOOST, _MAX_BOOSTED_STEPS_TIMES_RATE = 1e-4, 3.0, 0.02
+# A token's vector is in few batches, and has no layers above it to upset.
+_TABLE_RATE = 1e-3
 # Margins help while rows are few, but bias the probabilities in a way that no
-# temperature undoes. So they fade out between these numbers of rows seen of each class,
-# and a longer training ends as plain cross-entropy does.
+# temperature undoes. So for the head they fade out between these numbers of rows seen
+# of each class, and a longer training ends as plain cross-entropy does.
 _MARGINS_FADE = (50, 150)
 # Where the classes' means stand out less from their noise than this, the label model's
 # head is nearly the best that the rows allow, and large steps would only fit the noise.
@@ -77,11 +80,11 @@ class Plan:
         self, network: Network, frozen_too: bool
     ) -> list[dict[str, Any]]:
         """Group the parameters for AdamW. Biases, norms and embeddings do not decay."""
-        groups = defaultdict(list)
-        in_head = set(network.head.modules())
+        groups, head = defaultdict(list), network.head
+        in_head = set(head.modules())
         for layer in network.modules():
             rate = self.head_rate if layer in in_head else self.encoder_rate
-            if layer is getattr(network.head, "label_output", None):
+            if isinstance(head, GroupedHead) and layer is head.label_output:
                 rate *= self.tree_share
             is_table = isinstance(layer, nn.Embedding | ActiveRows)
             for name, parameter in layer.named_parameters(recurse=False):
@@ -165,7 +168,9 @@ def _auto_epochs(
     if train.is_mostly_guessed:  # More epochs would only repeat the guesses.
         usual = 2
     min_steps = _MIN_HEAD_STEPS
-    if trained is not None:
+    if trained is not None and trained.depth == 0:
+        usual *= 2
+    elif trained is not None:
         min_steps = _MIN_STEPS_TIMES_RATE / _rate_for_size(trained)
     if params.head_init == "random":
         min_steps *= 3
@@ -174,8 +179,9 @@ def _auto_epochs(
 
 def _rate_for_size(encoder: Encoder) -> float:
     """Return 1e-4 for MiniLM-L6, 3.5e-5 for a base model and 1.7e-5 for a large one."""
-    config = encoder.model.config
-    size = config.hidden_size * config.num_hidden_layers / (384 * 6)
+    if encoder.depth == 0:
+        return _TABLE_RATE
+    size = encoder.model.config.hidden_size * encoder.depth / (384 * 6)
     return min(_SMALL_RATE * size**-0.75, 1e-3)
 
 

@@ -12,7 +12,6 @@ from torch import nn
 
 from hypclf._label_model.statistics import Statistics
 from hypclf._model.model import Model
-from hypclf._nn.layers import kept_gradients
 from hypclf._nn.tokens import TokenTable
 from hypclf._sklearn import HAS_CALLBACKS
 
@@ -58,7 +57,6 @@ def train_model(
         encoder = model.network.encoder
         if encoder is not None and isinstance(train.inputs, TokenTable):
             stack.enter_context(encoder.training_on(torch.from_numpy(train.inputs.ids)))
-            stack.enter_context(kept_gradients(encoder))
         if checkpoint is not None:
             stack.enter_context(reserved(checkpoint))
             callbacks.append(Resume(checkpoint, own))

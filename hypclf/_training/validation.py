@@ -64,7 +64,7 @@ class Validation(Callback):
         if is_best or self.patience is None:
             self.state_ = {"epoch": len(scores), "vectors": vectors, "parameters": None}
             if self.patience is not None and net.step_ < net.plan.n_steps:
-                self.state_["parameters"] = net.copy_parameters()
+                self.state_["parameters"] = net.stepper_.copy_parameters()
         if self.patience is not None and len(scores) > self.patience:
             earlier, recent = np.split(scores, [-self.patience])
             net.stopped_ |= bool(recent.max() <= earlier.max() + self.tol)
@@ -76,7 +76,7 @@ class Validation(Callback):
             getattr(callback, "load_best", 0) for _, callback in net.callbacks_
         )
         if parameters is not None and not chosen:
-            net.restore_parameters(parameters)
+            net.stepper_.restore_parameters(parameters)
 
     def final_rule(self, net: Net, epoch: int | None) -> DecisionRule:
         """Return the rule that suits the net's weights, which are from this epoch."""

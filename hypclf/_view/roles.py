@@ -54,3 +54,8 @@ class Wrapper(ABC):
     @abstractmethod
     def _other_answers(self) -> list[Any]:
         """What ``predict`` may give besides labels, such as "abstain"."""
+
+    @property
+    def _proba_stamp(self) -> int:
+        """A number for how it changes the classifier's probabilities, or 0."""
+        return 0

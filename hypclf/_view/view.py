@@ -125,7 +125,7 @@ class View:
         Of someone else's classifier, it covers the fitted attributes that are arrays.
         """
         if isinstance(self.core, OwnClassifier):
-            return self.core._fit_stamp
+            return self.core._fit_stamp + sum(w._proba_stamp for w in self.wrappers)
         stamp = 0
         for name, value in sorted(vars(self.core).items()):
             is_array = isinstance(value, np.ndarray) and value.dtype.kind in "iuf"

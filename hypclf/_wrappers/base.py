@@ -1,6 +1,5 @@
 """Fit a classifier on some rows, and keep the others to calibrate it on."""
 
-from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -120,7 +119,6 @@ class CalibratedWrapper(
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
-    @abstractmethod
     def _check_before_training(self, y: Any, n_distinct: int) -> None:
         """Refuse what would fail later, given how many distinct rows will calibrate."""
 
@@ -157,7 +155,7 @@ class CalibratedWrapper(
         if isinstance(self.estimator, FrozenEstimator):
             return held_out_rows(view_of(self.estimator), X, y, units)
 
-        _refuse_a_lost_warm_start(self.estimator, type(self).__name__)
+        refuse_a_lost_warm_start(self.estimator, type(self).__name__)
         targets, knows_classes = read_training_labels(self.estimator, y, n_rows)
         if not isinstance(targets, ClassTargets):
             raise _several_labels_error()
@@ -265,7 +263,7 @@ def _is_only_unit_of_class(
     return n_units[classes[rows]] == 1
 
 
-def _refuse_a_lost_warm_start(estimator: Any, wrapper: str) -> None:
+def refuse_a_lost_warm_start(estimator: Any, wrapper: str) -> None:
     """Refuse a fitted model that is set to go on, as its clone would start afresh."""
     for part in parts_of(estimator):
         if not (isinstance(part, BaseEstimator) and getattr(part, "warm_start", False)):

@@ -20,7 +20,7 @@ from hypclf._warnings import one_call
 
 from ._tables import index_of
 
-# Clustering more rows than this for each that is chosen costs time, so they are sampled.
+# At most this many rows are clustered for each that is chosen. The rest are left out.
 _CANDIDATES_PER_ROW, _MIN_CANDIDATES = 30, 10_000
 # Keeps a row of which the classifier is certain from having no weight at all.
 _LEAST_DOUBT = 1e-6

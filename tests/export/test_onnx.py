@@ -183,8 +183,8 @@ def test_int8_is_near_and_replaces_an_export_but_not_other_files(careful, folder
     report = hypclf.export_onnx(careful, folder, precision="int8", X_check=X)
     found = OnnxClassifier(folder).predict_proba(X)
     assert report["max_difference"] == np.abs(found - careful.predict_proba(X)).max()
-    assert 1e-4 < report["max_difference"] < 0.3
-    assert report["agreement"] > 0.8
+    assert 1e-4 < report["max_difference"] < 0.1
+    assert report["agreement"] > 0.95
     assert (folder / "app.py").read_text() == "mine"
 
 
@@ -192,7 +192,7 @@ def test_int8_is_near_and_replaces_an_export_but_not_other_files(careful, folder
 def quick_graph(exported, monkeypatch):
     """Copy the graph that was traced before, in place of tracing one."""
 
-    def copy(model, encoder, path, precision):
+    def copy(model, path, precision):
         shutil.copy(exported / serving.GRAPH, path)
 
     monkeypatch.setattr(onnx, "write_graph", copy)
@@ -305,7 +305,7 @@ def test_opening_a_folder_runs_none_of_its_code(folder):
     assert OnnxClassifier(folder).predict(["so glad"]).shape == (1,)
 
 
-@pytest.mark.parametrize("texts", ["one text", [], ["fine", None], [["a", "pair"]]])
+@pytest.mark.parametrize("texts", ["one text", [[]], ["fine", None], [["a", "pair"]]])
 def test_bad_texts_are_refused(exported, texts):
     with pytest.raises(ValueError, match="X should"):
         OnnxClassifier(exported).predict(texts)

@@ -31,11 +31,36 @@ def test_an_absent_device_predicts_on_the_cpu(classifier, texts, labels):
 def test_workers_take_the_gpus_in_turn(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["gfx942"])
     chosen = []
     for number in (4, 5, 6):
         monkeypatch.setattr(multiprocessing.current_process(), "_identity", (number,))
         chosen.append(devices.resolve_device("auto").index)
     assert sorted(chosen) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "expected"),
+    [
+        ([(6, 0), (7, 0)], None),
+        ([(7, 0), (8, 9)], 1),
+        ([(11, 0)], None),
+        ([(13, 0)], 0),
+    ],
+)
+def test_auto_skips_a_gpu_that_torch_does_not_support(
+    monkeypatch, capabilities, expected
+):
+    builds = ["sm_75", "sm_80", "sm_90a", "sm_100", "compute_120"]
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(capabilities))
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: builds)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", capabilities.__getitem__)
+    if expected is None:
+        with pytest.warns(UserWarning, match="does not support the GPU"):
+            assert devices.resolve_device("auto") == CPU
+    else:
+        assert devices.resolve_device("auto") == torch.device("cuda", expected)
 
 
 @pytest.mark.slow

@@ -218,7 +218,7 @@ def test_kept_gradients_and_a_filler_change_no_gradient(tmp_path, model_type, dt
     encoder = load(save_tiny_encoder(tmp_path, model_type))
     with encoder.training_on(batch_of(encoder, TEXTS)[0].ids):
         expected = two_micro_batches(1)
-        with layers.kept_gradients(encoder):
+        with layers.kept_buffers(encoder, dtype):
             two_micro_batches(16)  # The next step must not see this one's gradients.
             found = two_micro_batches(16)
     tolerance = 1e-5 if dtype == torch.float32 else 2e-2

@@ -44,10 +44,3 @@ def test_batches_by_length_need_little_padding_and_come_in_no_order(examples):
     assert padding(grouped) < padding(epoch(examples, 0, by_length=False)) / 10
     longest = [batch.examples.inputs.lengths.max() for batch in grouped[:32]]
     assert abs(np.corrcoef(longest, range(32))[0, 1]) < 0.5
-
-
-def test_other_batches_have_about_one_number_of_tokens(examples):
-    *batches, _ = epoch(examples, 0, by_length=False)
-    counts = [batch.examples.inputs.lengths.sum() for batch in batches]
-    at_random = examples.inputs.lengths.std() * np.sqrt(BATCH_SIZE)
-    assert np.std(counts) < at_random / 4

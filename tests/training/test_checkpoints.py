@@ -193,7 +193,7 @@ def test_zeroed_bytes_are_noticed(classifier, tmp_path, texts, labels):
     crash(classifier.set_params(checkpoint_dir=tmp_path), 8, texts, labels)
     (path,) = tmp_path.glob("*.checkpoint")
     whole = path.read_bytes()
-    weights = torch.load(path)["net"]["parameters"][0].numpy().tobytes()
+    weights = torch.load(path)["net"]["step"]["parameters"][0].numpy().tobytes()
     path.write_bytes(whole.replace(weights, bytes(len(weights))))
     with pytest.raises(ValueError, match="is damaged"):
         classifier.fit(texts, labels)

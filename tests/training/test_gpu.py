@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
@@ -12,6 +13,7 @@ from skorch.callbacks import Callback
 from tiny_models import LABELS, make_texts, save_tiny_encoder
 
 from hypclf import GroupedBertClassifier, HypEmoClassifier
+from hypclf._training import step
 from hypclf._training.cuda_graphs import CudaGraphs
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -45,7 +47,11 @@ def test_learns_on_the_gpu(tiny_encoder, make, target, precision):
 
 
 @pytest.mark.parametrize("model_type", ["bert", "roberta", "distilbert", "modernbert"])
-def test_graphs_train_the_model_that_plain_passes_do(tmp_path, monkeypatch, model_type):
+@pytest.mark.parametrize("whole_step", [False, True])
+def test_graphs_train_the_model_that_plain_passes_do(
+    tmp_path, monkeypatch, model_type, whole_step
+):
+    monkeypatch.setattr(step, "REPLAYS_WHOLE_STEP", whole_step)
     no_dropout = {"hidden_dropout_prob": 0.0, "dropout": 0.0}
     folder = save_tiny_encoder(tmp_path, model_type, **no_dropout)
     clf = HypEmoClassifier(encoder=folder, dropout=0.0, max_epochs=3, random_state=0)
@@ -61,6 +67,30 @@ def test_graphs_train_the_model_that_plain_passes_do(tmp_path, monkeypatch, mode
         CudaGraphs, "replay", lambda self, run_pass, part: run_pass(part)
     )
     np.testing.assert_allclose(graphed, clf.fit(X, y).predict_proba(X), atol=0.02)
+
+
+def test_a_fit_goes_on_when_a_capture_fails(tiny_encoder, monkeypatch):
+    one_pass = step.Step._one_pass
+
+    def reads_its_loss(self, part):  # No capture allows that.
+        result = one_pass(self, part)
+        result.loss.item()
+        return result
+
+    monkeypatch.setattr(step.Step, "_one_pass", reads_its_loss)
+    with pytest.warns(UserWarning, match="without CUDA graphs"):
+        clf = HypEmoClassifier(encoder=tiny_encoder, **QUICK).fit(X, y)
+    assert clf.score(X, y) > 0.9
+
+
+def test_another_thread_predicts_while_a_fit_records(tiny_encoder):
+    fitted, clf = (HypEmoClassifier(encoder=tiny_encoder, **QUICK) for _ in "12")
+    expected = fitted.fit(X, y).predict(X)
+    with ThreadPoolExecutor(1) as pool:
+        fit = pool.submit(clf.fit, X, y)
+        while not fit.done():
+            assert (fitted.predict(X) == expected).all()
+    assert fit.result().score(X, y) > 0.9
 
 
 class CountWaits(Callback):

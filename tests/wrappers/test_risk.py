@@ -22,7 +22,7 @@ POPULATIONS = {
 
 
 def simulate(name, n_rows, choose, n_copies=1):
-    """Return each calibration set's true shares: of rows answered, and answered wrong."""
+    """Return the true shares answered, and answered wrongly, after each calibration."""
     scores, chances = POPULATIONS[name]
     rng, shares = np.random.default_rng(0), []
     units = np.repeat(np.arange(n_rows), n_copies)
