@@ -13,6 +13,8 @@ import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain, count, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -33,6 +35,7 @@ PENDING = ".hypclf-next"
 _CHARACTERS_PER_CALL = 2**20
 # From this many texts on, enough words recur to make it pay to tokenise each once.
 _TEXTS_TO_SHARE_WORDS = 200
+_LONG_TEXT = 1024  # tokens, past which attention takes much memory
 # Ids that no vocabulary has, which stand for the segments of a text or a pair.
 _SEGMENT_MARKS = (2**32 - 2, 2**32 - 1)
 # What a folder of format 1 does, where later ones have a setting. Its int8 graph is
@@ -292,18 +295,13 @@ class _Graph:
         pad_id: int,
         n_labels: int,
     ) -> None:
-        disable_telemetry()
-        import onnxruntime  # Here, so that hypclf imports without its onnx extra.
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = n_threads
-        self._session = onnxruntime.InferenceSession(
-            content, options, providers=["CPUExecutionProvider"]
-        )
-        # It keeps the file only in order to fall back on another provider.
-        self._session.disable_fallback()
-        self._session._model_bytes = None
-        self._input_names = [node.name for node in self._session.get_inputs()]
+        # Threads that each take a batch are far faster than threads that share one.
+        # They share only where there are too few batches, or each needs much memory.
+        self._alone = self._shared = _session(content, 1)
+        if n_threads > 1:
+            self._shared = _session(content, n_threads)
+        self._n_threads = n_threads
+        self._input_names = [node.name for node in self._alone.get_inputs()]
         self._tokens_per_batch, self._is_padded = batches["tokens"], batches["padded"]
         self._pad_id, self._n_labels = pad_id, n_labels
 
@@ -312,7 +310,8 @@ class _Graph:
         lengths, starts = tokens.lengths, tokens.starts
         proba = np.empty((len(lengths), self._n_labels), np.float32)
         scores = np.empty(len(lengths), np.float32)
-        for rows in self._batches(lengths):
+
+        def run(session: Any, rows: np.ndarray) -> None:
             positions = np.arange(lengths[rows[0]])
             mask = positions < lengths[rows, None]
             cells = (starts[rows, None] + positions) * mask
@@ -322,7 +321,17 @@ class _Graph:
                 "token_type_ids": tokens.types[cells] * mask,
             }
             feed = {name: inputs[name].astype(np.int64) for name in self._input_names}
-            proba[rows], scores[rows] = self._session.run(None, feed)
+            proba[rows], scores[rows] = session.run(None, feed)
+
+        batches = list(self._batches(lengths))
+        n_shared = sum(lengths[rows[0]] > _LONG_TEXT for rows in batches)
+        if self._n_threads == 1 or len(batches) - n_shared < self._n_threads:
+            n_shared = len(batches)
+        for rows in batches[:n_shared]:
+            run(self._shared, rows)
+        if others := batches[n_shared:]:
+            with ThreadPoolExecutor(self._n_threads) as pool:
+                list(pool.map(partial(run, self._alone), others))
         return proba, scores
 
     def _batches(self, lengths: np.ndarray) -> Iterator[np.ndarray]:
@@ -335,6 +344,21 @@ class _Graph:
                 rows = rows[lengths[rows] == longest]
             yield rows
             order = order[len(rows) :]
+
+
+def _session(content: bytes, n_threads: int) -> Any:
+    disable_telemetry()
+    import onnxruntime  # Here, so that hypclf imports without its onnx extra.
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = n_threads
+    session = onnxruntime.InferenceSession(
+        content, options, providers=["CPUExecutionProvider"]
+    )
+    # It keeps the file only in order to fall back on another provider.
+    session.disable_fallback()
+    session._model_bytes = None
+    return session
 
 
 def _is_above(proba: np.ndarray, threshold: float) -> np.ndarray:
@@ -428,7 +452,7 @@ class Tokens(NamedTuple):
     def of_rows(self, rows: np.ndarray) -> Tokens:
         """Return the tokens of some of the texts."""
         lengths = self.lengths[rows]
-        places = _runs(self.starts[rows], lengths)
+        places = runs(self.starts[rows], lengths)
         return Tokens(
             self.ids[places], self.types[places], lengths, self.truncated[rows]
         )
@@ -443,10 +467,10 @@ def _end_to_end(rows: list[_RowTokens]) -> Tokens:
     )
 
 
-def _runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Join the ranges that have these starts and lengths.
 
-    >>> _runs(np.array([7, 2]), np.array([2, 3]))
+    >>> runs(np.array([7, 2]), np.array([2, 3]))
     array([7, 8, 2, 3, 4])
     """
     shifts = starts - (lengths.cumsum() - lengths)
@@ -502,7 +526,7 @@ class RowTokenizer:
             return self._text_by_text(texts, parallel)
         if self._prompt:
             texts = [self._prompt + text for text in texts]
-        parts = [self._word_by_word(some, parallel) for some in self._portions(texts)]
+        parts = [self._word_by_word(some) for some in self._portions(texts)]
         return Tokens(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _text_by_text(self, texts: Sequence[Text], parallel: bool) -> Tokens:
@@ -516,17 +540,17 @@ class RowTokenizer:
             [own if own.ids else _RowTokens([0], [0], own.truncated) for own in found]
         )
 
-    def _word_by_word(self, texts: Sequence[str], parallel: bool) -> Tokens:
+    def _word_by_word(self, texts: Sequence[str]) -> Tokens:
         """Do as `_text_by_text`, but tokenise each distinct word once."""
         is_clipped = np.fromiter(map(len, texts), int) > self._max_characters
         if is_clipped.any():
             texts = [self._cut(text, self._max_characters) for text in texts]
         words, places = _distinct(" ".join(texts).split(" "))
-        encodings = self._encode(words, parallel, add_special_tokens=False)
+        encodings = self._encode(words, parallel=False, add_special_tokens=False)
         pieces = [encoding.ids for encoding in encodings]
         sizes = np.fromiter(map(len, pieces), np.int64)
         all_pieces = np.fromiter(chain.from_iterable(pieces), np.int32)
-        ids = all_pieces[_runs((sizes.cumsum() - sizes)[places], sizes[places])]
+        ids = all_pieces[runs((sizes.cumsum() - sizes)[places], sizes[places])]
         n_words = np.array([text.count(" ") + 1 for text in texts])
         lengths = np.add.reduceat(sizes[places], n_words.cumsum() - n_words)
 
@@ -538,7 +562,7 @@ class RowTokenizer:
         repeats = np.where(is_mark, kept[:, None], 1)  # (n_texts, len(template))
         slots = np.tile(np.arange(len(template)), len(texts)).repeat(repeats.ravel())
         filled = template[slots]
-        filled[is_mark[slots]] = ids[_runs(firsts, kept)]
+        filled[is_mark[slots]] = ids[runs(firsts, kept)]
         return Tokens(
             filled.astype(np.int32),
             template_types.astype(np.int8)[slots],

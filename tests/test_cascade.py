@@ -17,6 +17,7 @@ from hypclf import (
     SelectiveClassifier,
 )
 from hypclf._nn.encoder import Encoder
+from hypclf._training.imitation import with_altered_texts
 from hypclf.serving import OnnxClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(truncated|unknown tokens)")
@@ -123,6 +124,18 @@ def test_it_fits_a_classifier_on_a_table_and_unlabelled_rows(classifier, recwarn
     assert np.mean(clf.predict(table) == clf.estimator_.predict(table)) > 0.85
     assert clf.answer_rate_ > 0
     assert not [warning for warning in recwarn if "column" in str(warning.message)]
+
+
+def test_altered_texts_are_well_formed(full):
+    tokenizer = full.module_.encoder.tokenizer
+    given = tokenizer([*X[:200], "", *["so sad " * 200] * 20])
+    table = with_altered_texts(given, tokenizer.max_length, np.random.default_rng(0))
+    batch = table.pack()
+    texts = [tuple(ids.tolist()) for ids in batch.ids.split(batch.lengths)]
+    assert len(texts) == 3 * len(given)
+    assert len(set(texts)) > 2 * len(set(texts[: len(given)]))
+    assert {(text[0], text[-1]) for text in texts} == {(0, 2)}  # [CLS] and [SEP]
+    assert max(batch.lengths) == tokenizer.max_length
 
 
 def test_with_too_few_texts_the_full_model_answers_all(full):

@@ -414,10 +414,12 @@ class TextClassifier(
 
         # The settings that trained this one would not suit a table of tokens.
         kept = {name: getattr(self, name) for name in _KEPT_BY_A_COPY}
-        shallow = type(self)(n_layers=n_layers, **kept)
         device = device_or_cpu(str(self.device))
+        shallow = type(self)(n_layers=n_layers, **kept)
+        if self.precision != "float16" or device.type != "cpu":
+            shallow.precision = self.precision
         with explain_out_of_memory(), isolated(seed, device):
-            runtime = self._runtime(device, None)
+            runtime = Runtime(device, resolve_precision(shallow.precision, device))
             shallow._model_ = imitate(self._model, texts, shallow, runtime, seed)
         return shallow
 

@@ -13,7 +13,7 @@ from .parts import Parts
 
 _MAX_TEXTS_PER_CHUNK = 16384
 # A batch's values should stay in the processor's cache. With no layers they are few.
-_TOKENS_PER_BATCH, _TOKENS_WITH_NO_LAYERS = 512, 2048
+_TOKENS_PER_BATCH, _TOKENS_WITH_NO_LAYERS = 1024, 2048
 
 
 def settings_of(parts: Parts, precision: str) -> dict[str, Any]:

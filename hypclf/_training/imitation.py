@@ -1,6 +1,7 @@
 """Train a shallow copy of a fitted model on that model's own probabilities."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,14 +9,19 @@ from torch import Tensor, nn
 
 from hypclf._model.decision import DecisionRule
 from hypclf._model.model import Model
-from hypclf._model.prediction import Runtime, encode_tokens, logit_chunks
+from hypclf._model.prediction import (
+    TEXTS_PER_CHUNK,
+    Runtime,
+    encode_tokens,
+    logit_chunks,
+)
 from hypclf._nn.heads import Head, Outputs
 from hypclf._nn.losses import OneClass
 from hypclf._nn.network import Network
 from hypclf._nn.tokens import TokenTable
 from hypclf._parameters import TextParameters
 from hypclf._targets.targets import ClassTargets
-from hypclf.serving import Text
+from hypclf.serving import Text, runs
 
 from .batches import Examples, ShuffledBatches
 from .callbacks import progress_bar
@@ -26,6 +32,11 @@ from .step import Step
 _LIKELY_CLASSES = 16
 # The centre of the head's features comes from this many rows.
 _ROWS_FOR_CENTRE = 1024
+# The teacher's logits are divided by this, which shows more of its second choices
+# (Hinton et al. 2015). The copy's own temperature undoes it.
+_SOFTENING = 2.0
+# At most this many texts are altered, each in two ways. One drops this share of tokens.
+_MAX_ALTERED, _DROPPED_SHARE = 15_000, 0.3
 
 
 class Imitation(nn.Module):
@@ -55,15 +66,19 @@ def imitate(
     assert teacher.network.encoder is not None
     assert params.n_layers is not None
     encoder = teacher.network.encoder.lowest_layers(params.n_layers).to(runtime.device)
-    tokens = encoder.tokenizer(texts)
-    loss = _loss(teacher, tokens, runtime).to(runtime.device)
+    for layer in encoder.modules():  # Soft targets and altered texts do dropout's work.
+        if isinstance(layer, nn.Dropout):
+            layer.p = min(layer.p, params.dropout)
+    rng, max_length = np.random.default_rng(seed), encoder.tokenizer.max_length
+    tokens = with_altered_texts(encoder.tokenizer(texts), max_length, rng)
+    loss = _loss(teacher, tokens, runtime, params.verbose).to(runtime.device)
 
     head = Head(encoder.width, len(teacher.labels), params.dropout, scaling="rows")
     sample = tokens[:: 1 + len(tokens) // _ROWS_FOR_CENTRE]
     head.center.copy_(torch.from_numpy(encode_tokens(encoder, sample, runtime).mean(0)))
     head.clear_linear_layer()
     network = Network(encoder, head).to(runtime.device)
-    rule = DecisionRule(teacher.labels)
+    rule = DecisionRule(teacher.labels, temperature=1 / _SOFTENING)
     student = Model(teacher.columns, network, rule, hierarchy=teacher.hierarchy)
 
     numbers = ClassTargets(np.arange(len(tokens)), len(tokens))
@@ -81,10 +96,56 @@ def imitate(
     return student
 
 
-def _loss(teacher: Model, tokens: TokenTable, runtime: Runtime) -> Imitation:
+def with_altered_texts(
+    tokens: TokenTable, max_length: int, rng: np.random.Generator
+) -> TokenTable:
+    """Add texts that lack some tokens, and texts that end as another does.
+
+    Few real texts lie between two classes. These show the copy where the teacher draws
+    the line.
+    """
+    some = tokens[rng.permutation(len(tokens))[:_MAX_ALTERED]]
+    places, ends = runs(some.starts, some.lengths), some.lengths.cumsum()
+    is_kept = rng.random(len(places)) > _DROPPED_SHARE
+    is_kept[ends - 1] = is_kept[ends - some.lengths] = True  # the special tokens
+    n_kept = np.add.reduceat(is_kept, ends - some.lengths, dtype=np.int64)
+    thinned = _gathered(some, places[is_kept], n_kept)
+
+    others = some[rng.permutation(len(some))]
+    n_own = rng.integers((some.lengths + 1) // 2, some.lengths + 1)
+    n_own = n_own.clip(max=(some.lengths - 1).clip(min=1))
+    n_other = rng.integers(1, others.lengths // 2 + 2).clip(max=max_length - n_own)
+    starts = np.column_stack([some.starts, others.starts + others.lengths - n_other])
+    places = runs(starts.ravel(), np.column_stack([n_own, n_other]).ravel())
+    spliced = _gathered(some, places, n_own + n_other)
+    return tokens.followed_by(thinned).followed_by(spliced)
+
+
+def _gathered(
+    tokens: TokenTable, places: np.ndarray, lengths: np.ndarray
+) -> TokenTable:
+    """Return texts of these lengths, made of the tokens at these places."""
+    return replace(
+        tokens,
+        ids=tokens.ids[places],
+        types=tokens.types[places],
+        starts=lengths.cumsum() - lengths,
+        lengths=lengths,
+    )
+
+
+def _loss(
+    teacher: Model, tokens: TokenTable, runtime: Runtime, verbose: int
+) -> Imitation:
+    """Ask the teacher about every text."""
+    network = teacher.network.to(runtime.device)
     n_likely, likely = min(_LIKELY_CLASSES, len(teacher.labels)), []
-    for logits in logit_chunks(teacher.network.to(runtime.device), tokens, runtime):
-        proba = torch.from_numpy(teacher.rule.predict_proba(logits))
-        likely.append(proba.float().topk(n_likely))
+    with closing(progress_bar(verbose, total=len(tokens), desc="labelling")) as bar:
+        for start in range(0, len(tokens), TEXTS_PER_CHUNK):
+            some = tokens[start : start + TEXTS_PER_CHUNK]
+            for logits in logit_chunks(network, some, runtime):
+                proba = teacher.rule.predict_proba(logits / _SOFTENING)
+                likely.append(torch.from_numpy(proba).float().topk(n_likely))
+                bar.update(len(logits))
     proba, classes = map(torch.cat, zip(*likely, strict=True))
     return Imitation(classes, proba)

@@ -85,7 +85,7 @@ def test_threads_stay_within_the_allowance(
     monkeypatch.setattr(serving, "_CPU_QUOTA_FILES", [[tmp_path / "cpu.max"]])
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 4, 5}, raising=False)
     served = OnnxClassifier(exported, n_threads=n_threads)
-    assert served._graph._session.get_session_options().intra_op_num_threads == expected
+    assert served._graph._shared.get_session_options().intra_op_num_threads == expected
     assert served._parallel == has_pool
 
 
