@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from make_saved_models import long_columns, write_encoder
+from make_saved_models import long_columns, selective_cascade, write_encoder
 from sklearn.base import clone
 
 import hypclf
@@ -54,11 +54,12 @@ def fit_models():
         hypemo, coverage=0.5, reject_fraction=0.2, random_state=0
     )
     yield "backoff", backoff.fit(texts, y), "float32", some
+    yield "selective_cascade", selective_cascade(plain, texts), "float32", some
 
 
 def write(name, model, precision, X):
     table = pd.DataFrame(X) if isinstance(X, dict) else X
-    hypclf.export_onnx(model, name, precision=precision, X_check=table)
+    hypclf.export_onnx(model, name, precision=precision)
     shutil.make_archive(FOLDER / name, "zip", name)
     served = OnnxClassifier(name)
     outputs = {m: np.asarray(getattr(served, m)(table)).tolist() for m in METHODS}

@@ -166,6 +166,17 @@ def fit_models():
     model.fit(texts[:2], [y[-1], y[-1]], crosswalk={"afraid": "terrified"})
     yield "hypemo_updated", model, texts[:4]
 
+    yield "selective_cascade", selective_cascade(fitted.estimator, texts), texts[::20]
+
+
+def selective_cascade(clf, texts):
+    """Wrap a classifier twice, with labels that make its surer half right."""
+    cascade = hypclf.CascadeClassifier(FrozenEstimator(clf), agreement=0.7)
+    proba = cascade.set_params(random_state=0).fit(texts).predict_proba(texts)
+    is_sure = proba.max(axis=1) > np.median(proba.max(axis=1))
+    y = clf.classes_[np.where(is_sure, proba.argmax(axis=1), proba.argmin(axis=1))]
+    return hypclf.SelectiveClassifier(FrozenEstimator(cascade)).fit(texts, y)
+
 
 def long_columns(texts):
     """Return three columns, of which the second alone fills a short ``max_length``."""

@@ -1,33 +1,36 @@
 """Time an exported folder beside hypclf and a transformers pipeline, on CLINC150.
 
-    python examples/benchmarks/deploying.py --data-dir DIR --model FILE
+    python examples/benchmarks/deploying.py --data-dir DIR --models FOLDER
 
-The model is one that `unknown.py few --save FILE` wrote. Each way of serving runs in a
+FOLDER is one that `cascade.py clinc150` has filled. Each way of serving runs in a
 process of its own, which imports only what that way needs.
 """
 
 import argparse
 import json
+import random
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-N_SINGLE_TEXTS = 300
+N_SINGLE_TEXTS, N_LONG_TEXTS, TEXTS_IN_A_LONG_ONE = 100, 100, 20
+WAYS = ["pipeline", "hypclf", "float32", "int8", "cascade", "n_layers=0"]
 
 
-def open_model(way, folder):
+def open_model(way, models):
     """Return a function from a list of texts to their labels."""
     if way == "pipeline":  # Its head is random, so only its times count.
         import transformers
 
         transformers.logging.set_verbosity_error()
         model = transformers.AutoModelForSequenceClassification.from_pretrained(
-            folder / "encoder", num_labels=150
+            models / "clinc150_encoder", num_labels=150
         )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder / "encoder")
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            models / "clinc150_encoder"
+        )
         classify = transformers.pipeline(
             "text-classification", model, tokenizer=tokenizer
         )
@@ -35,11 +38,12 @@ def open_model(way, folder):
     if way == "hypclf":
         import hypclf
 
-        return hypclf.load(folder / "model.hypclf").predict
-    sys.path.insert(0, str(folder / way))
+        return hypclf.load(models / "clinc150.hypclf").predict
+    suffix = {"int8": "full", "n_layers=0": "0"}.get(way, way)
+    sys.path.insert(0, str(models / f"clinc150_{suffix}"))
     from serving import OnnxClassifier
 
-    return OnnxClassifier(folder / way).predict
+    return OnnxClassifier(sys.path[0]).predict
 
 
 def seconds_of(function, *arguments):
@@ -48,45 +52,60 @@ def seconds_of(function, *arguments):
     return time.perf_counter() - start, result
 
 
-def measure(way, folder, data_dir):
-    rows = json.loads((data_dir / "clinc150" / "data_full.json").read_text())["test"]
-    texts = [text for text, _ in rows]
-    to_open, predict = seconds_of(open_model, way, folder)
+def peak_megabytes():
+    # Unlike getrusage, this does not count the process that started this one.
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    return peak * 1024 / 1e6
+
+
+def measure(way, models, texts):
+    to_open, predict = seconds_of(open_model, way, models)
     to_answer, _ = seconds_of(predict, texts[:1])
     singles = texts[:: len(texts) // N_SINGLE_TEXTS]
     one = statistics.median(seconds_of(predict, [text])[0] for text in singles)
-    seconds, answers = seconds_of(predict, texts)
-    right = sum(a == label for a, (_, label) in zip(answers, rows, strict=True))
-    # Unlike getrusage, this does not count the process that started this one.
-    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    short, _ = seconds_of(predict, texts)
+    rng = random.Random(0)
+    long_texts = [
+        ". ".join(rng.sample(texts, TEXTS_IN_A_LONG_ONE)) for _ in range(N_LONG_TEXTS)
+    ]
+    long, _ = seconds_of(predict, long_texts)
+    one_long = statistics.median(seconds_of(predict, [x])[0] for x in long_texts[:15])
     print(
-        f"{way:9} {len(texts) / seconds:6.0f} texts/s {1000 * one:5.1f} ms for one "
-        f"{to_open + to_answer:5.2f} s to start {peak * 1024 / 1e6:5.0f} MB "
-        f"accuracy {100 * right / len(rows):.2f}"
+        f"{way:10} {len(texts) / short:6.0f} and {N_LONG_TEXTS / long:5.0f} texts/s, "
+        f"{1000 * one:5.2f} and {1000 * one_long:5.1f} ms for one, "
+        f"{to_open + to_answer:5.2f} s to start, {peak_megabytes():4.0f} MB"
     )
 
 
-def main(data_dir, model):
+def measure_a_million(way, models, texts):
+    """Score a million distinct rows: test texts, each with a number after it."""
+    rows = [f"{texts[row % len(texts)]} {row // len(texts)}" for row in range(10**6)]
+    seconds, _ = seconds_of(open_model(way, models), rows)
+    print(f"{way}: a million rows in {seconds:.0f} s, {peak_megabytes():.0f} MB")
+
+
+def main(data_dir, models):
     import hypclf
 
-    clf = hypclf.load(model)
-    with tempfile.TemporaryDirectory() as folder:
-        hypclf.save(clf, Path(folder, "model.hypclf"))
-        hypclf.export_encoder(clf, Path(folder, "encoder"))
-        for precision in "float32", "int8":
-            hypclf.export_onnx(clf, Path(folder, precision), precision=precision)
-        for way in "pipeline", "hypclf", "float32", "int8":
-            options = ["--data-dir", data_dir, "--model", folder, "--way", way]
-            subprocess.run([sys.executable, __file__, *options], check=True)
+    clf = hypclf.load(models / "clinc150.hypclf")
+    hypclf.export_encoder(clf, models / "clinc150_encoder")
+    if not (models / "clinc150_float32").exists():
+        hypclf.export_onnx(clf, models / "clinc150_float32")
+    for way in WAYS:
+        options = ["--data-dir", data_dir, "--models", models, "--way", way]
+        subprocess.run([sys.executable, __file__, *options], check=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--model", type=Path, required=True)
-    parser.add_argument("--way", help=argparse.SUPPRESS)
+    parser.add_argument("--models", type=Path, required=True)
+    parser.add_argument("--way", choices=WAYS)
+    parser.add_argument("--million", action="store_true", help="with one --way")
     args = parser.parse_args()
     if args.way:
-        measure(args.way, args.model, args.data_dir)
+        rows = json.loads((args.data_dir / "clinc150" / "data_full.json").read_text())
+        job = measure_a_million if args.million else measure
+        job(args.way, args.models, [text for text, _ in rows["test"]])
     else:
-        main(args.data_dir, args.model)
+        main(args.data_dir, args.models)

@@ -1,8 +1,11 @@
 """Time hypclf beside transformers, each whole call in a process of its own.
 
     python examples/benchmarks/speed.py fit --data-dir DIR --rows 2400
-    python examples/benchmarks/speed.py predict --data-dir DIR --device cuda
+    python examples/benchmarks/speed.py predict --data-dir DIR
+    python examples/benchmarks/speed.py --device cuda
 
+The last needs no network and no data: with no DIR the texts are made up, and encoders
+of roberta-base's and MiniLM's shapes are built from their configurations.
 Loading the encoder and tokenising are timed; importing the libraries is not.
 """
 
@@ -22,10 +25,11 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import offline
 import torch
 import transformers
 from controls import PaddedClassifier
-from tasks import goemotions
+from tasks import goemotions, tib
 from transformers import (
     AutoModelForSequenceClassification,
     AutoTokenizer,
@@ -36,17 +40,19 @@ from transformers import (
 
 from hypclf import HypEmoClassifier
 from hypclf._nn.devices import resolve_precision
+from hypclf._training import step
 
-BATCH_SIZE = 32
+BATCH_SIZE, MAX_LENGTH = 32, 256
 
 
 def classifier(args, cls=HypEmoClassifier, **settings):
     """Return the classifier that users get, but for its number of epochs."""
     return cls(
-        "goemotions",
+        "goemotions" if args.data_dir and not args.abstracts else None,
         encoder=args.encoder,
         max_epochs=1,
         batch_size=BATCH_SIZE,
+        max_length=MAX_LENGTH,
         device=args.device,
         verbose=0,
         random_state=0,
@@ -57,13 +63,18 @@ def fit_hypclf(args, X, y, **settings):
     classifier(args, **settings).fit(X, y)
 
 
+def fit_as_one_graph(args, X, y):
+    step.REPLAYS_WHOLE_STEP = True
+    fit_hypclf(args, X, y)
+
+
 def make_trainer(args, X, y, folder, **settings):
     """Return a Trainer, and what turns texts and labels into rows for it."""
     names = np.unique(y)
     tokenizer = AutoTokenizer.from_pretrained(args.encoder)
 
     def rows(X, y):
-        tokens = tokenizer(list(X), truncation=True)["input_ids"]
+        tokens = tokenizer(list(X), truncation=True, max_length=MAX_LENGTH)["input_ids"]
         pairs = zip(tokens, np.searchsorted(names, y), strict=True)
         return [{"input_ids": ids, "label": code} for ids, code in pairs]
 
@@ -118,7 +129,7 @@ def describe(args):
     """Return what every record says of its run."""
     on_cpu = args.device == "cpu"
     return {
-        "encoder": args.encoder,
+        "encoder": getattr(args, "encoder_name", args.encoder),
         "hardware": torch.cpu.get_capabilities()["cpu_name"]
         if on_cpu
         else torch.cuda.get_device_name(),
@@ -181,26 +192,49 @@ def useful_flops(encoder, X):
     weights = (
         config.num_hidden_layers * width * (4 * width + 2 * config.intermediate_size)
     )
-    n_tokens = sum(map(len, AutoTokenizer.from_pretrained(encoder)(X)["input_ids"]))
-    return 6 * weights * n_tokens
+    tokenizer = AutoTokenizer.from_pretrained(encoder)
+    tokens = tokenizer(X, truncation=True, max_length=MAX_LENGTH)["input_ids"]
+    return 6 * weights * sum(map(len, tokens))
+
+
+def rows_of(args):
+    if args.data_dir is None:
+        return offline.made_up_rows()
+    if not args.abstracts:
+        return goemotions(args.data_dir).train
+    X, Y = tib(args.data_dir).train
+    return X, Y.idxmax(axis=1).str[:2]  # One broad subject for each.
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", choices=["fit", "predict"])
-    parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--encoder", default="FacebookAI/roberta-base")
+    parser.add_argument("work", nargs="?", choices=["fit", "predict"], default="fit")
+    parser.add_argument("--data-dir", type=Path)
+    parser.add_argument("--abstracts", action="store_true", help="not GoEmotions")
+    parser.add_argument("--encoder", help=f"a name, or one of {list(offline.SHAPES)}")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--rows", type=int, help="of GoEmotions; by default all")
+    parser.add_argument("--rows", type=int, help="by default all")
     parser.add_argument("--only", default="", help="a regular expression for the jobs")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=1)
     args = parser.parse_args()
-    X, y = (list(column[: args.rows]) for column in goemotions(args.data_dir).train)
+    X, y = (list(column[: args.rows]) for column in rows_of(args))
+    usual = ["FacebookAI/roberta-base"] if args.data_dir else offline.SHAPES
+    for name in [args.encoder] if args.encoder else usual:
+        with tempfile.TemporaryDirectory() as folder:
+            args.encoder = args.encoder_name = name
+            if name in offline.SHAPES:
+                args.encoder = offline.save_encoder(name, X, folder)
+            run(args, X, y)
+
+
+def run(args, X, y):
     fastest = resolve_precision("auto", torch.device(args.device))
     precisions = dict.fromkeys([str(fastest).removeprefix("torch."), "float32"])
 
     if args.work == "fit":
         jobs = {f"hypclf/{p}": partial(fit_hypclf, precision=p) for p in precisions}
+        if args.device != "cpu":
+            jobs["hypclf/one_graph"] = fit_as_one_graph
         jobs["hypclf/padded"] = partial(fit_hypclf, cls=PaddedClassifier)
         jobs["trainer/tuned"] = partial(fit_trainer, **fastest_settings(args.device))
         jobs["trainer/defaults"] = fit_trainer
