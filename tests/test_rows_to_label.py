@@ -13,9 +13,9 @@ from hypclf._nn.encoder import Encoder
 from hypclf.inspection import _rows_to_label, rows_to_label
 
 
-@pytest.mark.parametrize("n_candidates", [400, 10_000])
+@pytest.mark.parametrize("n_candidates", [50, 1000])
 def test_the_rows_are_doubtful_and_unlike_each_other(n_candidates, monkeypatch):
-    monkeypatch.setattr(_rows_to_label, "_MIN_CANDIDATES", n_candidates)
+    monkeypatch.setattr(_rows_to_label, "_CANDIDATES_PER_ROW", n_candidates)
     clf = LogisticRegression().fit(*drawn.classes(20, 0, 0.3, names="abcdefgh"))
     X, y = drawn.classes(100, 1, 0.3)
     rows = rows_to_label(clf, X, 4, random_state=0)["row"]

@@ -29,7 +29,7 @@ _LEAST_PROBABILITY = 1e-30
 class _Call(NamedTuple):
     """One run of a layer, at the tokens that are not padding."""
 
-    layer: nn.Linear | nn.Embedding
+    layer: Any  # linear, or the table of tokens
     source: Tensor  # the input itself, which several layers may share
     inputs: np.ndarray  # (n_tokens, n_in), or the tokens' ids
     gradients: np.ndarray  # (n_tokens, n_out): of the lead, by the layer's outputs

@@ -147,15 +147,11 @@ class MarginLoss(nn.Module):
         self.register_buffer("strength", torch.ones(()), persistent=False)
         self.slope, self.offset, self.limit = slope, offset, limit
 
-    def forward(
-        self, outputs: Outputs, targets: OneClass | ClassSets, *, fades: bool = True
-    ) -> Tensor:
+    def forward(self, outputs: Outputs, targets: OneClass | ClassSets) -> Tensor:
         margins = self.margins(targets.codes)
         if isinstance(targets, ClassSets):  # A branch has no point to measure from.
             margins *= targets.possible.sum(dim=1, keepdim=True) == 1
-        if fades:
-            margins *= self.strength
-        return targets.cross_entropy(outputs["logits"] + margins)
+        return targets.cross_entropy(outputs["logits"].addcmul(margins, self.strength))
 
     def margins(self, codes: Tensor) -> Tensor:
         """Return the margins of some classes over every class: (n, n_labels)."""

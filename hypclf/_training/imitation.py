@@ -147,5 +147,5 @@ def _loss(
                 proba = teacher.rule.predict_proba(logits / _SOFTENING)
                 likely.append(torch.from_numpy(proba).float().topk(n_likely))
                 bar.update(len(logits))
-    proba, classes = map(torch.cat, zip(*likely, strict=True))
-    return Imitation(classes, proba)
+    values, classes = map(torch.cat, zip(*likely, strict=True))
+    return Imitation(classes, values)

@@ -29,8 +29,8 @@ _SMALL_RATE, _MAX_RATE_BOOST, _MAX_BOOSTED_STEPS_TIMES_RATE = 1e-4, 3.0, 0.02
 # A token's vector is in few batches, and has no layers above it to upset.
 _TABLE_RATE = 1e-3
 # Margins help while rows are few, but bias the probabilities in a way that no
-# temperature undoes. So for the head they fade out between these numbers of rows seen
-# of each class, and a longer training ends as plain cross-entropy does.
+# temperature undoes. So they fade out between these numbers of rows seen of each class,
+# and a longer training ends as plain cross-entropy does.
 _MARGINS_FADE = (50, 150)
 # Where the classes' means stand out less from their noise than this, the label model's
 # head is nearly the best that the rows allow, and large steps would only fit the noise.

@@ -74,9 +74,6 @@ class Step:
         self._frozen_too, self._sets_rates = frozen_too, sets_rates
         self._peaks = [group["lr"] for group in groups]
         self._rates = [torch.tensor(peak, device=plan.device) for peak in self._peaks]
-        self._margins_fade = (
-            isinstance(criterion, MarginLoss) and plan.margin_strength(plan.n_steps) < 1
-        )
         self._graphs: CudaGraphs | None = None
 
     @contextmanager
@@ -156,19 +153,12 @@ class Step:
 
     def _one_pass(self, part: MicroBatch) -> Result:
         """Go forward and backward."""
-        vectors = self.network.embed(part.inputs, self.plan.dtype)
-        are_apart = self._margins_fade and vectors.requires_grad
-        features = vectors.detach().requires_grad_() if are_apart else vectors
-        outputs = self.network.head(features)
+        outputs = self.network(part.inputs, self.plan.dtype)
         loss = self.criterion(outputs, part.targets) @ part.weights
-        if are_apart:
-            # The margins fade for the head, so that its probabilities end up true. The
-            # encoder keeps them, and learns to hold the classes further apart.
-            lasting = self.criterion(outputs, part.targets, fades=False) @ part.weights
-            scaled = self.scaler.scale(lasting)
-            vectors.backward(*torch.autograd.grad(scaled, features, retain_graph=True))
         self.scaler.scale(loss).backward()
-        return Result(loss.detach(), outputs["logits"].detach(), vectors.detach())
+        return Result(
+            loss.detach(), outputs["logits"].detach(), outputs["vectors"].detach()
+        )
 
     def _update(self) -> None:
         """Clip the gradients, and move the parameters."""

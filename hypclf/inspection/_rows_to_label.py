@@ -20,8 +20,9 @@ from hypclf._warnings import one_call
 
 from ._tables import index_of
 
-# At most this many rows are clustered for each that is chosen. The rest are left out.
-_CANDIDATES_PER_ROW, _MIN_CANDIDATES = 30, 10_000
+# This many rows are clustered for each that is chosen. More would cost time, and the
+# centre of a far larger cluster is a text too vague to teach much.
+_CANDIDATES_PER_ROW = 50
 # Keeps a row of which the classifier is certain from having no weight at all.
 _LEAST_DOUBT = 1e-6
 
@@ -130,7 +131,7 @@ def _typical_rows(
     candidates = np.arange(len(weights))
     if n >= len(candidates):
         return candidates
-    n_candidates = max(_CANDIDATES_PER_ROW * n, _MIN_CANDIDATES)
+    n_candidates = _CANDIDATES_PER_ROW * n
     if n_candidates < len(candidates):
         # Priority sampling (Duffield et al. 2007), whose weights stand for all rows.
         priorities = weights / (1 - rng.random_sample(len(weights)))
