@@ -6,8 +6,8 @@ r"""Time hypclf to the best validation accuracy that a tuned Trainer reaches.
         --data-dir DIR --epochs 1 2 4
 
 Each setting is one whole call, from loading the encoder to the last step. Scoring is
-not timed. hypclf keeps its default rates. For less than an epoch, --rows trains on a
-random sample.
+not timed. hypclf keeps its default rates and epochs.
+For less than an epoch, --rows trains on a random sample.
 """
 
 import argparse
@@ -69,12 +69,12 @@ def main():
     parser.add_argument("--shots", type=int, help="rows a class; by default all")
     parser.add_argument("--rows", type=int, help="rows in all; by default all")
     parser.add_argument("--rates", type=float, nargs="+", default=["auto"])
-    parser.add_argument("--epochs", type=int, nargs="+", required=True)
+    parser.add_argument("--epochs", type=int, nargs="+", default=["auto"])
     parser.add_argument("--encoder", default=HypEmoClassifier().encoder)
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
-    if args.library == "trainer" and args.rates == ["auto"]:
-        parser.error("the Trainer needs --rates")
+    if args.library == "trainer" and "auto" in args.rates + args.epochs:
+        parser.error("the Trainer needs --rates and --epochs")
     prepare(args)
     task = TASKS[args.task](args.data_dir)
     task = task.few_shot(args.shots, 0) if args.shots else task
