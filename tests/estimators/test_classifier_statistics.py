@@ -39,8 +39,10 @@ def test_weights_move_the_odds_while_fine_tuning(classifier, multilabel):
     if multilabel:
         classifier.set_params(threshold=0.5)
         y = np.c_[np.arange(800) % 2, y]
-    proba = classifier.fit(X, y).predict_proba(["so glad", "so sad"])[:, 1]
-    np.testing.assert_allclose(proba, [800 / 1184, 200 / 596], atol=0.12)
+    # Where the four heavy rows fall in the last epoch moves one fit's result by 0.1.
+    fits = (classifier.set_params(random_state=seed).fit(X, y) for seed in range(3))
+    proba = np.mean([fit.predict_proba(["so glad", "so sad"])[:, 1] for fit in fits], 0)
+    np.testing.assert_allclose(proba, [800 / 1184, 200 / 596], atol=0.1)
 
 
 def test_class_weights_count_in_the_validation_rows():
