@@ -21,9 +21,10 @@ def test_each_curve_is_the_error_among_the_surest_rows():
 
 
 def test_a_dot_marks_where_a_selective_classifier_stops():
-    X, y = drawn.classes(50, 1)
+    X, y = drawn.classes(200, 1)
     model = FrozenEstimator(LogisticRegression().fit(*drawn.classes(50, 0)))
     clf = SelectiveClassifier(model).fit(X, y)
+    assert 0 < clf.answer_rate_ < 1
     display = RiskCoverageDisplay.from_estimator({"ours": clf}, X, y)
     (dot,) = [line for line in display.ax_.lines if line.get_marker() == "o"]
     assert dot.get_xdata()[0] == pytest.approx(clf.answer_rate_)
