@@ -60,19 +60,21 @@ def test_n_layers_keeps_the_lowest_layers(tmp_path, model_type):
         clf = HypEmoClassifier(encoder=folder, n_trainable_layers=0, max_epochs=1)
         return pickle.loads(pickle.dumps(clf.set_params(**settings).fit(X[:8], y[:8])))
 
-    whole = save_tiny_encoder(tmp_path / "whole", model_type)
+    whole = save_tiny_encoder(tmp_path / "whole", model_type, num_hidden_layers=3)
     shutil.copytree(whole, tmp_path / "cut")
-    AutoModel.from_pretrained(whole, **one_layer(model_type)).save_pretrained(
+    AutoModel.from_pretrained(whole, **two_layers(model_type)).save_pretrained(
         tmp_path / "cut"
     )
-    found = frozen(whole, n_layers=1).transform(X[:20])
+    found = frozen(whole, n_layers=2).transform(X[:20])
     np.testing.assert_allclose(found, frozen(tmp_path / "cut").transform(X[:20]))
     assert not np.allclose(found, frozen(whole).transform(X[:20]), atol=1e-2)
 
 
-def one_layer(model_type):
-    more = {"layer_types": ["full_attention"]} if model_type == "modernbert" else {}
-    return {"num_hidden_layers": 1, **more}
+def two_layers(model_type):
+    settings = {"num_hidden_layers": 2}
+    if model_type == "modernbert":
+        settings["layer_types"] = ["full_attention", "sliding_attention"]
+    return settings
 
 
 @pytest.mark.parametrize("model_type", ARCHITECTURES)

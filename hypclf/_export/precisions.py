@@ -17,8 +17,11 @@ from .quantize import INPUT_LEVELS, LEAST_SCALE, WEIGHT_LEVELS, Frame, key_of, r
 
 # The standard deviation that rounding may give the lead, in logits.
 _STEADY_LEAD = 0.2
-# Of that variance, the table of tokens may take this share. Its other form, float16,
-# costs only size.
+# Where plain int8 gives it more than this, many forms are chosen on few texts, and
+# other texts move further than those do. The limit then falls in proportion.
+_UNRULY_LEAD = 0.3
+# The table of tokens may take this share of a steady lead's variance. Its other form,
+# float16, costs only size.
 _SHARE_OF_TABLE = 0.1
 # The forms of a product, and their extra time as a share of what int8 saves.
 _PLAIN, _STANDARDISED, _FLOAT32 = range(3)
@@ -104,7 +107,9 @@ def _forms_of_products(groups: list[_Group]) -> dict[bytes, Frame | None]:
         ]
     )
     sizes = [sum(matrix.size for matrix in group.matrices) for group in groups]
-    forms = cheapest_forms(variances, np.outer(sizes, _COSTS), _STEADY_LEAD**2)
+    plain = variances[:, _PLAIN].sum()
+    limit = _STEADY_LEAD**2 / max(plain / _UNRULY_LEAD**2, 1)
+    forms = cheapest_forms(variances, np.outer(sizes, _COSTS), limit)
     return {
         key_of(matrix): frame if form == _STANDARDISED else None
         for group, frame, form in zip(groups, frames, forms, strict=True)

@@ -19,7 +19,13 @@ def first_layers(model: Any, config: dict[str, Any], n_layers: int) -> Any:
     if "num_decoder_layers" in config:  # T5's encoder is built without them.
         config["num_decoder_layers"] = n_layers
     weights = model.state_dict()
-    copy = rebuild(config, len(weights))
+    try:
+        copy = rebuild(config, len(weights))
+    except Exception as error:  # transformers 5.15 refuses a ModernBERT of one layer.
+        raise ValueError(
+            f"transformers cannot build a {type(model).__name__} with n_layers="
+            f"{n_layers}. Try another number, or a newer transformers."
+        ) from error
     copy.load_state_dict({name: weights[name] for name in copy.state_dict()})
     return copy
 
