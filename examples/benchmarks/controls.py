@@ -51,17 +51,6 @@ class LastingMarginsClassifier(HypEmoClassifier):
             return super().fit(X, y, **validation)
 
 
-class LateFadeClassifier(HypEmoClassifier):
-    """The default model, with margins that fade in the third quarter of the steps."""
-
-    def fit(self, X, y, **validation):
-        def late(plan, step):
-            return np.interp(step / plan.n_steps, (0.5, 0.75), (1, 0))
-
-        with mock.patch("hypclf._training.plan.Plan.margin_strength", late):
-            return super().fit(X, y, **validation)
-
-
 class NotebookClassifier(GroupedBertClassifier):
     """Train as Grouped BERT's code does: softmax cross-entropy on sigmoid outputs."""
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from controls import (
     LastingMarginsClassifier,
-    LateFadeClassifier,
     LiteralNotebookClassifier,
     NotebookClassifier,
     OneMarginClassifier,
@@ -204,7 +203,6 @@ EXPERIMENTS = {
     "full/goemotions/lasting_margins": Experiment(
         "goemotions", hypemo(LastingMarginsClassifier)
     ),
-    "full/goemotions/late_fade": Experiment("goemotions", hypemo(LateFadeClassifier)),
     "full/goemotions/unnormalised": Experiment("goemotions", hypemo(pooling="mean")),
     # For comparing encoders by time too, so run it alone on an idle machine.
     "encoders": Experiment("banking77_5", INTENT_VARIANTS["default"], is_few_shot=True),
