@@ -18,8 +18,9 @@ from .quantize import INPUT_LEVELS, LEAST_SCALE, WEIGHT_LEVELS, Frame, key_of, r
 # The standard deviation that rounding may give the lead, in logits.
 _STEADY_LEAD = 0.2
 # Where plain int8 gives it more than this, many forms are chosen on few texts, and
-# other texts move further than those do. The limit then falls in proportion.
-_UNRULY_LEAD = 0.3
+# other texts move further than those do. The limit then falls in proportion, but not
+# so far that one ruinous product would keep all the others in float32 too.
+_UNRULY_LEAD, _MOST_CAUTION = 0.3, 5
 # The table of tokens may take this share of a steady lead's variance. Its other form,
 # float16, costs only size.
 _SHARE_OF_TABLE = 0.1
@@ -108,7 +109,7 @@ def _forms_of_products(groups: list[_Group]) -> dict[bytes, Frame | None]:
     )
     sizes = [sum(matrix.size for matrix in group.matrices) for group in groups]
     plain = variances[:, _PLAIN].sum()
-    limit = _STEADY_LEAD**2 / max(plain / _UNRULY_LEAD**2, 1)
+    limit = _STEADY_LEAD**2 / np.clip(plain / _UNRULY_LEAD**2, 1, _MOST_CAUTION)
     forms = cheapest_forms(variances, np.outer(sizes, _COSTS), limit)
     return {
         key_of(matrix): frame if form == _STANDARDISED else None
