@@ -15,7 +15,6 @@ from hypclf._sklearn import (
     HasMethods,
     Interval,
     RealNotInt,
-    check_sample_weight,
     fit_context,
     num_samples,
 )
@@ -27,7 +26,7 @@ from hypclf._view.view import View, likeliest, view_of
 from hypclf._warnings import held_back, one_call, warn
 from hypclf._wrappers import risk
 from hypclf._wrappers.base import CalibratedWrapper, refuse_a_lost_warm_start
-from hypclf.serving import Text
+from hypclf.serving import Text, is_above
 
 # The texts that set the threshold: this share, or enough to allow two disagreements,
 # but no more than allow twenty, and never more than half.
@@ -178,7 +177,7 @@ class CascadeClassifier(CalibratedWrapper):
         live = {name: getattr(view.core, name) for name in _WHERE_IT_RUNS}
         shallow = self.shallow_._with(**live)
         proba = shallow.predict_proba(X)
-        rest = np.flatnonzero(proba.max(axis=1).astype(float) <= self.threshold_)
+        rest = np.flatnonzero(~is_above(proba, self.threshold_))
         if len(rest):
             proba[rest] = view.core.predict_proba(take(X, rest))
         return proba
@@ -217,11 +216,8 @@ class CascadeClassifier(CalibratedWrapper):
         float
             From 0 to 1.
         """
-        view = view_of(self)
-        codes, _ = likeliest(view.proba_chunks(X))
-        truth = view.class_space.encode(y, len(codes))
-        weights = check_sample_weight(sample_weight, np.empty(len(codes)))
-        return truth.mean(truth.allows(codes), weights)
+        codes, _ = likeliest(view_of(self).proba_chunks(X))
+        return self._share_right(codes, y, sample_weight)
 
     @property
     def _other_answers(self) -> list[Any]:

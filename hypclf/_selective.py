@@ -14,7 +14,6 @@ from hypclf._sklearn import (
     HasMethods,
     Interval,
     RealNotInt,
-    check_sample_weight,
     fit_context,
 )
 from hypclf._targets.cells import Column, read_y
@@ -205,9 +204,7 @@ class SelectiveClassifier(CalibratedWrapper):
             From 0 to 1. An abstention counts as a wrong class does.
         """
         codes, is_answered = self._likeliest(X)
-        truth = self._view.class_space.encode(y, len(codes))
-        weights = check_sample_weight(sample_weight, np.empty(len(codes)))
-        return truth.mean(truth.allows(codes) & is_answered, weights)
+        return self._share_right(codes, y, sample_weight, is_answered)
 
     @property
     def _other_answers(self) -> list[Any]:

@@ -35,7 +35,7 @@ PENDING = ".hypclf-next"
 _CHARACTERS_PER_CALL = 2**20
 # From this many texts on, enough words recur to make it pay to tokenise each once.
 _TEXTS_TO_SHARE_WORDS = 200
-_LONG_TEXT = 1024  # tokens, past which attention takes much memory
+LONG_TEXT = 1024  # tokens, past which attention takes much memory
 # Ids that no vocabulary has, which stand for the segments of a text or a pair.
 _SEGMENT_MARKS = (2**32 - 2, 2**32 - 1)
 # What a folder of format 1 does, where later ones have a setting. Its int8 graph is
@@ -233,7 +233,7 @@ class OnnxClassifier:
         if self._shallow is None:
             return self._graph(tokens)[0]
         proba, _ = self._shallow(tokens)
-        is_sure = _is_above(proba, self._settings["cascade"]["threshold"])
+        is_sure = is_above(proba, self._settings["cascade"]["threshold"])
         rest = np.flatnonzero(~is_sure)
         proba[rest], _ = self._graph(tokens.of_rows(rest))
         return proba
@@ -247,7 +247,7 @@ class OnnxClassifier:
         codes = proba.argmax(axis=1)
         if selective := self._settings["selective"]:
             answers = with_abstention(self.classes_, selective["abstain_label"])
-            is_sure = _is_above(proba, selective["threshold"])
+            is_sure = is_above(proba, selective["threshold"])
             return answers[np.where(is_sure, codes, -1)]
         return self.classes_[codes]
 
@@ -273,7 +273,7 @@ class OnnxClassifier:
             if backoff["reject_below"] is not None:
                 _, scores = self._graph(tokens)
         answers = np.array(backoff["class_nodes"], object)[proba.argmax(axis=1)]
-        for row in np.flatnonzero(~_is_above(proba, backoff["threshold"])):
+        for row in np.flatnonzero(~is_above(proba, backoff["threshold"])):
             answers[row] = _climb(backoff, answers[row], proba[row])
         if backoff["reject_below"] is not None:
             answers[scores < backoff["reject_below"]] = backoff["unknown_label"]
@@ -324,7 +324,7 @@ class _Graph:
             proba[rows], scores[rows] = session.run(None, feed)
 
         batches = list(self._batches(lengths))
-        n_shared = sum(lengths[rows[0]] > _LONG_TEXT for rows in batches)
+        n_shared = sum(lengths[rows[0]] > LONG_TEXT for rows in batches)
         if self._n_threads == 1 or len(batches) - n_shared < self._n_threads:
             n_shared = len(batches)
         for rows in batches[:n_shared]:
@@ -361,7 +361,7 @@ def _session(content: bytes, n_threads: int) -> Any:
     return session
 
 
-def _is_above(proba: np.ndarray, threshold: float) -> np.ndarray:
+def is_above(proba: np.ndarray, threshold: float) -> np.ndarray:
     """Mark the rows whose highest probability is above a threshold in float64."""
     return proba.max(axis=1).astype(float) > threshold
 

@@ -15,6 +15,7 @@ from transformers import AttentionInterface
 
 from hypclf._model.model import Model
 from hypclf._nn.encoder import Encoder
+from hypclf.serving import LONG_TEXT
 
 from .parts import plain_model
 
@@ -22,8 +23,6 @@ from .parts import plain_model
 _MAX_BYTES = 2**31 - 2**25
 # What the oldest onnxruntime of the folder's requirements reads.
 _OPSET, _IR_VERSION = 20, 10
-# Past this many tokens, the scores of all the attention heads are too much to hold.
-_LONG_TEXT = 1024
 _HEAD_BY_HEAD = "hypclf_head_by_head"
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 # An encoder's largest values come at special tokens and punctuation, in any text. So
@@ -51,7 +50,7 @@ class _PaddedModel(nn.Module):
     def __init__(self, model: Model, encoder: Encoder) -> None:
         super().__init__()
         self.transformer = plain_model(encoder)
-        is_long = encoder.tokenizer.max_length > _LONG_TEXT
+        is_long = encoder.tokenizer.max_length > LONG_TEXT
         self.head_by_head = is_long and encoder.takes_our_attention
         AttentionInterface.register(_HEAD_BY_HEAD, _attend_head_by_head)
         self.transformer.set_attn_implementation(

@@ -1,8 +1,7 @@
 """Products and look-ups whose weights' gradients go to buffers that are kept.
 
 Autograd allocates every gradient anew at each step, and autocast every 16-bit weight.
- On a CPU, the system's fresh pages
-then take a quarter of a base model's step.
+On a CPU, the system's fresh pages then take a quarter of a base model's step.
 """
 
 from typing import Any, NamedTuple

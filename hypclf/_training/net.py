@@ -1,7 +1,7 @@
 """The skorch net that trains a model.
 
-skorch runs the epochs and the callbacks, and a `Step` does the training. Each
- override here says what it is for.
+skorch runs the epochs and the callbacks, and a `Step` does the training.
+Each override here says what it is for.
 """
 
 import math

@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from hypclf._inputs.tables import is_collection
 from hypclf._saving.format import Fields
 from hypclf._saving.state import FittedFields
-from hypclf._sklearn import BaseSearchCV, num_samples
+from hypclf._sklearn import BaseSearchCV, check_sample_weight, num_samples
 from hypclf._targets.cells import read_y
 from hypclf._targets.split import find_units, hold_out, read_groups
 from hypclf._targets.targets import ClassTargets, Targets
@@ -138,6 +138,14 @@ class CalibratedWrapper(
                 f"longer holds. Calibrate it again: call this {type(self).__name__}'s "
                 "fit with rows that the model has not been trained on."
             )
+
+    def _share_right(
+        self, codes: np.ndarray, y: Any, sample_weight: Any, is_answered: Any = True
+    ) -> float:
+        """Return the share of labelled rows that are given a class that y allows."""
+        truth = self._view.class_space.encode(y, len(codes))
+        weights = check_sample_weight(sample_weight, np.empty(len(codes)))
+        return truth.mean(truth.allows(codes) & is_answered, weights)
 
     def _keep(self, view: View) -> None:
         """Set the fitted attributes that all wrappers have."""
