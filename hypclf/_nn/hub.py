@@ -7,12 +7,15 @@ from huggingface_hub import (
     _CACHED_NO_EXIST,
     get_cached_repo_tree,
     hf_hub_download,
+    resolve_revision,
     try_to_load_from_cache,
 )
 from huggingface_hub.errors import (
     CachedRepoTreeNotFoundError,
+    HfHubHTTPError,
     LocalEntryNotFoundError,
     RemoteEntryNotFoundError,
+    RevisionResolutionError,
 )
 
 
@@ -24,14 +27,28 @@ class NoAnswerError(OSError):
         self.file = file
 
 
-def find_file(name: str, file: str) -> Path | None:
-    """Return a file of a folder or a Hub model, or None if it is known to have none."""
+def current_revision(name: str) -> str | None:
+    """Return a Hub model's commit, or None for a folder.
+
+    Files that are asked for by commit belong together, and come from the cache with
+    no further request.
+    """
     if Path(name).is_dir():
+        return None
+    try:
+        return resolve_revision(name)
+    except (HfHubHTTPError, RevisionResolutionError):
+        return "main"  # Under a rate limit, say, the cache may still have every file.
+
+
+def find_file(name: str, revision: str | None, file: str) -> Path | None:
+    """Return a file of a folder or a Hub model, or None if it is known to have none."""
+    if revision is None:
         path = Path(name, file)
         # A link to nothing, as in a half-copied cache, is to fail when it is read.
         return path if path.exists() or path.is_symlink() else None
     try:
-        return Path(hf_hub_download(name, file))
+        return Path(hf_hub_download(name, file, revision=revision))
     except RemoteEntryNotFoundError:
         return None
     except LocalEntryNotFoundError as error:

@@ -22,7 +22,7 @@ from tokenizers import normalizers
 from torch.overrides import TorchFunctionMode
 from transformers.utils import logging
 
-from .hub import NoAnswerError, find_file
+from .hub import NoAnswerError, current_revision, find_file
 from .recipe import NotFollowedError, Recipe, read_recipe
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -54,14 +54,19 @@ def load_pretrained(name: str, pooling: str = "auto") -> tuple[Any, Any, Recipe]
     """Return the model, tokenizer and recipe of ``name``. No code of theirs is run."""
     try:
         with _BUILD_LOCK, quietly():
-            recipe = read_recipe(partial(find_file, name), pooling)
-            options: dict[str, Any] = {"subfolder": recipe.subfolder}
-            options["trust_remote_code"] = False
+            revision = current_revision(name)
+            find = partial(find_file, name, revision)
+            recipe = read_recipe(find, pooling)
+            options: dict[str, Any] = {
+                "revision": revision,
+                "subfolder": recipe.subfolder,
+                "trust_remote_code": False,
+            }
             config = transformers.AutoConfig.from_pretrained(name, **options)
             _check_layout(config)
             # If the Hub failed to send these, transformers would go on without them.
             for file in _TOKENIZER_FILES:
-                find_file(name, posixpath.join(recipe.subfolder, file))
+                find(posixpath.join(recipe.subfolder, file))
             options["config"] = config
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
             model, report = _auto_class(config).from_pretrained(

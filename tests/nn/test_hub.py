@@ -47,10 +47,13 @@ class Hub(BaseHTTPRequestHandler):
 
     def answer(self, path):
         files, failures = self.server.files, self.server.failures
+        self.server.asked.append(path)
         if "/someone/gated" in path:
             return 403, "GatedRepo", b""
         if NAME not in path:
             return 404, "RepoNotFound", b""
+        if path in failures:
+            return failures[path], None, b""
         if path.startswith("/api/"):
             return 200, None, json.dumps(self.describe(path)).encode()
         file = path.split("/", 5)[5]
@@ -85,7 +88,7 @@ def hub(plain_files, tmp_path, monkeypatch):
     """A Hub on this machine, and an empty cache."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     recipe = {name: json.dumps(content).encode() for name, content in RECIPE.items()}
-    server.files, server.failures = plain_files | recipe, {}
+    server.files, server.failures, server.asked = plain_files | recipe, {}, []
     address = f"http://127.0.0.1:{server.server_port}"
     template = address + "/{repo_id}/resolve/{revision}/{filename}"
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
@@ -140,6 +143,20 @@ def test_offline_a_partial_cache_is_an_error_until_it_is_filled(
     huggingface_hub.snapshot_download(NAME)  # what that command calls
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert pooling() == expected
+
+
+def test_a_cached_file_is_not_asked_for_again(hub):
+    load_pretrained(NAME)
+    assert any(path.endswith("modules.json") for path in hub.asked)
+    hub.asked.clear()
+    assert pooling() == "cls"
+    assert not [path for path in hub.asked if path.endswith(tuple(hub.files))]
+
+
+def test_a_cached_model_loads_when_the_hub_will_not_name_its_commit(hub):
+    load_pretrained(NAME)
+    hub.failures[f"/api/models/{NAME}"] = 429
+    assert pooling() == "cls"
 
 
 def test_a_mirrors_plain_404_says_that_a_file_is_absent(hub):
