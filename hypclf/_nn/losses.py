@@ -147,11 +147,14 @@ class MarginLoss(nn.Module):
         self.register_buffer("strength", torch.ones(()), persistent=False)
         self.slope, self.offset, self.limit = slope, offset, limit
 
-    def forward(self, outputs: Outputs, targets: OneClass | ClassSets) -> Tensor:
+    def forward(
+        self, outputs: Outputs, targets: OneClass | ClassSets, min_strength: float = 0
+    ) -> Tensor:
         margins = self.margins(targets.codes)
         if isinstance(targets, ClassSets):  # A branch has no point to measure from.
             margins *= targets.possible.sum(dim=1, keepdim=True) == 1
-        return targets.cross_entropy(outputs["logits"].addcmul(margins, self.strength))
+        strength = self.strength.clamp(min=min_strength)
+        return targets.cross_entropy(outputs["logits"].addcmul(margins, strength))
 
     def margins(self, codes: Tensor) -> Tensor:
         """Return the margins of some classes over every class: (n, n_labels)."""

@@ -20,7 +20,12 @@ class Network(nn.Module):
         self, inputs: TokenBatch | Tensor, dtype: torch.dtype = torch.float32
     ) -> Outputs:
         """Score tokens, or vectors made earlier. The head is always in float32."""
-        if not isinstance(inputs, Tensor):
-            assert self.encoder is not None
-            inputs = self.encoder(inputs, dtype)
-        return {**self.head(inputs), "vectors": inputs}
+        vectors = self.embed(inputs, dtype)
+        return {**self.head(vectors), "vectors": vectors}
+
+    def embed(self, inputs: TokenBatch | Tensor, dtype: torch.dtype) -> Tensor:
+        """Return the vectors that the head takes."""
+        if isinstance(inputs, Tensor):
+            return inputs
+        assert self.encoder is not None
+        return self.encoder(inputs, dtype)

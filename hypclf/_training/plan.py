@@ -30,8 +30,10 @@ _SMALL_RATE, _MAX_RATE_BOOST, _MAX_BOOSTED_STEPS_TIMES_RATE = 1e-4, 3.0, 0.02
 _TABLE_RATE = 1e-3
 # Margins help while rows are few, but bias the probabilities in a way that no
 # temperature undoes. So they fade out between these numbers of rows seen of each class,
-# and a longer training ends as plain cross-entropy does.
+# and the head of a longer training ends as plain cross-entropy leaves it.
 _MARGINS_FADE = (50, 150)
+# The share of the margins that never fades from the encoder's own gradients.
+LASTING_MARGINS = 0.5
 # Where the classes' means stand out less from their noise than this, the label model's
 # head is nearly the best that the rows allow, and large steps would only fit the noise.
 _CLEAR_SIGNAL = 10

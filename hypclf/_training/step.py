@@ -16,7 +16,7 @@ from hypclf._nn.tokens import TokenTable
 from .adversarial import adversarial_passes
 from .batches import Examples, MicroBatch
 from .cuda_graphs import CudaGraphs
-from .plan import Plan
+from .plan import LASTING_MARGINS, Plan
 
 # Whether a GPU replays the clipping and AdamW too, and not the passes alone. This stays
 # off until the GPU tests and speed.py, which both try it, have run on one.
@@ -74,6 +74,10 @@ class Step:
         self._frozen_too, self._sets_rates = frozen_too, sets_rates
         self._peaks = [group["lr"] for group in groups]
         self._rates = [torch.tensor(peak, device=plan.device) for peak in self._peaks]
+        self._margins_fade = (
+            isinstance(criterion, MarginLoss)
+            and plan.margin_strength(plan.n_steps) < LASTING_MARGINS
+        )
         self._graphs: CudaGraphs | None = None
 
     @contextmanager
@@ -153,12 +157,19 @@ class Step:
 
     def _one_pass(self, part: MicroBatch) -> Result:
         """Go forward and backward."""
-        outputs = self.network(part.inputs, self.plan.dtype)
+        vectors = self.network.embed(part.inputs, self.plan.dtype)
+        are_apart = self._margins_fade and vectors.requires_grad
+        features = vectors.detach().requires_grad_() if are_apart else vectors
+        outputs = self.network.head(features)
         loss = self.criterion(outputs, part.targets) @ part.weights
+        if are_apart:
+            # The margins fade for the head, so that its probabilities end up true. The
+            # encoder keeps some, and learns to hold the classes further apart.
+            lasting = self.criterion(outputs, part.targets, LASTING_MARGINS)
+            scaled = self.scaler.scale(lasting @ part.weights)
+            vectors.backward(*torch.autograd.grad(scaled, features, retain_graph=True))
         self.scaler.scale(loss).backward()
-        return Result(
-            loss.detach(), outputs["logits"].detach(), outputs["vectors"].detach()
-        )
+        return Result(loss.detach(), outputs["logits"].detach(), vectors.detach())
 
     def _update(self) -> None:
         """Clip the gradients, and move the parameters."""

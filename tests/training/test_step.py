@@ -62,7 +62,9 @@ def train_plainly(folder, head, criterion, batches):
         logits = head((states * mask[..., None]).sum(1) / mask.sum(1, True))["logits"]
         strength = np.interp(8 * number, plan._MARGINS_FADE, [1, 0])
         optimizer.zero_grad()
-        F.cross_entropy(logits + strength * criterion.margins(codes), codes).backward()
+        for part, share in (model, max(strength, 0.5)), (head, strength):
+            loss = F.cross_entropy(logits + share * criterion.margins(codes), codes)
+            loss.backward(inputs=list(part.parameters()), retain_graph=True)
         norms.append(torch.nn.utils.clip_grad_norm_(parameters, 1.0))
         optimizer.step()
         schedule.step()
