@@ -38,7 +38,10 @@ class Discriminant:
     def of(cls, statistics: Statistics, prior: Prior, parameters: Parameters) -> Self:
         """Compare classes by the Mahalanobis distance to their expected means."""
         means = posterior_means(statistics, prior, parameters)
-        weights = statistics.scatter.covariance().power(-1, means)
+        if parameters.whitens:
+            weights = statistics.scatter.covariance().power(-1, means)
+        else:
+            weights = means.copy()
         biases = -np.einsum("kd,kd->k", weights, means) / 2
         biases += _benefit_of_doubt(statistics.counts, means, parameters)
         length = np.sqrt(np.vdot(weights, weights) / len(weights)) or 1

@@ -90,6 +90,7 @@ class Parameters:
     family_variance: float  # of a family's offset, as a multiple of the rows' variance
     class_variance: float  # of a class's own offset, likewise
     noise: float  # a row's expected squared distance from its class's mean
+    whitens: bool = True  # if not, classes are compared as if that noise were round
 
     @property
     def prior_worth(self) -> float:

@@ -190,6 +190,9 @@ def _start(
         found = cross_validate_several(vectors, sample.targets, prior, parameters)
         return _Start(belief, *found, train)
 
+    if _fine_tunes_on_the_sample(train, sample):
+        # Whitening would fit those very rows, and leave the encoder little to learn.
+        parameters = replace(parameters, whitens=False)
     log_priors = sample.targets.prior_logits(np.ones(len(vectors)))
     parameters, sharpness = cross_validate(
         vectors, shares[:, :-1], prior, parameters, log_priors
@@ -208,6 +211,15 @@ def _start(
         belief, log_sizes = with_clusters(belief, others, inexact.targets)
         rows = _with_guesses(rows, inexact, others, belief, log_sizes, rng)
     return _Start(belief, coefficients, None, rows)
+
+
+def _fine_tunes_on_the_sample(train: Examples, sample: _Sample) -> bool:
+    """Say whether the encoder will train mostly on the rows that place the labels."""
+    return (
+        isinstance(train.inputs, TokenTable)
+        and bool(train.targets.is_exact.all())
+        and len(sample.vectors) > len(train) / 2
+    )
 
 
 def encode(rows: Examples, names: Names, verbose: int) -> Matrix:
