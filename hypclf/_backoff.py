@@ -29,7 +29,8 @@ class BackoffClassifier(KeepsIterators, CalibratedWrapper):
 
     An answer starts at the estimator's likeliest class, and climbs until the
     probability of the classes below it passes `threshold_`. Split conformal
-    prediction sets that threshold as low as `coverage` allows.
+    prediction sets that threshold as low as `coverage` allows. Choose it where a
+    general answer, such as the right team or chapter, is of use.
 
     Parameters
     ----------
@@ -74,6 +75,11 @@ class BackoffClassifier(KeepsIterators, CalibratedWrapper):
         The `score_samples` below which a text is unknown, if any text is.
     abstain_label_, unknown_label_ : object
         The two parameters, as they were in `fit`.
+
+    See Also
+    --------
+    SelectiveClassifier : Give only classes, with a bound on the error among them.
+    hypclf.metrics.hierarchical_f1_score : Score answers that are inner nodes.
 
     Examples
     --------

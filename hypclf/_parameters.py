@@ -19,6 +19,11 @@ PARAMETERS_DOC = """\
     encoder : str or path-like, default="sentence-transformers/all-MiniLM-L6-v2"
         A Hugging Face Hub name or a local folder, for any encoder that ``AutoModel``
         loads. With ``"precomputed"``, X is a numeric matrix, dense or sparse.
+    label_descriptions : mapping, default=None
+        A phrase that describes each label, which is embedded in place of its name.
+    label_names : sequence or mapping, default=None
+        The names of the integer codes or columns 0..K-1, or a mapping from any codes
+        to their names.
     classes : "seen", "leaves" or sequence, default="seen"
         The classes: the values in y, every leaf of the hierarchy, or those listed.
         With the last two, a class needs no rows if it has a readable name, and a
@@ -26,15 +31,17 @@ PARAMETERS_DOC = """\
     warm_start : bool, default=False
         Whether ``fit`` updates the fitted model, which keeps what it has learned.
         Give it only the new rows.
+    n_trainable_layers : int, default=None
+        None trains the whole encoder, and k its top k layers. With 0 it is frozen, and
+        each distinct text is encoded once.
+    random_state : int, RandomState or None, default=None
+        Fixes the split, the order of the rows, the initial weights and the dropout."""
+
+OTHER_PARAMETERS_DOC = """\
     max_epochs : int or "auto", default="auto"
         The passes over the training rows. ``"auto"`` is 4 up to 10,000 rows, 3 up to
         100,000 and then 2, or as many as 30 where that would be too few steps. With
         ``n_layers=0`` it is twice as many.
-    batch_size : int, default=32
-        The rows in each step.
-    micro_batch_size : int, default=None
-        The rows that go through the encoder at once, with their gradients added up.
-        It saves memory and leaves the batch as it is. None is ``batch_size``.
     learning_rate : float or "auto", default="auto"
         The peak rate of the encoder, or of the head where the encoder is not
         trained. ``"auto"`` is 1e-4 for the default encoder, more with fewer layers,
@@ -42,15 +49,45 @@ PARAMETERS_DOC = """\
     head_learning_rate : float, "auto" or None, default="auto"
         The peak rate of the head, while the encoder is trained. None is
         ``learning_rate``.
+    batch_size : int, default=32
+        The rows in each step.
+    class_weight : "balanced" or mapping, default=None
+        The weight of each class's rows, or of each label's positive cases.
+    adversarial_epsilon : float, default=0.0
+        Above 0, each batch is also trained on with its tokens' embeddings moved to
+        raise the loss, by this share of their length. Try 0.05. It doubles the time
+        of training, but not of predicting, and a frozen encoder ignores it.
     weight_decay : float, default=0.01
         AdamW's decay, for all weights but biases, norms and embeddings.
     warmup_fraction : float, default=0.1
         The share of the steps over which the rates rise from 0.
     lr_schedule : {"linear", "cosine", "constant"}, default="linear"
         How the rates fall to 0 after the warm-up, if they do.
+    threshold : float, array-like, mapping, "auto" or "micro", default="auto"
+        For multi-label y, the probability above which a label is predicted: one for
+        all, or one a label. ``"auto"`` chooses them for macro F1, and ``"micro"``
+        for micro F1. With those two, every text gets a label if every training row
+        has one.
+    early_stopping : bool or "auto", default="auto"
+        Whether to keep the best epoch, and to stop when none is better for a while.
+        ``"auto"`` holds rows out of more than 10,000, and stops early where there are
+        at least 1,000 validation rows.
+    validation_fraction : float, int or None, default=0.1
+        The share or number of rows held out, where early stopping or threshold tuning
+        needs them and ``X_val`` is not given. None holds out no row, and does neither.
+    scoring : str, callable or None, default=None
+        The validation score: None for that of `score`, ``"loss"``, or any scorer. A
+        scorer is called with a stand-in classifier whose X is the rows' logits.
+    n_iter_no_change : int, default=3
+        The epochs without a better score after which training stops.
+    tol : float, default=1e-4
+        The gain in score that counts as better.
     max_length : int or "auto", default="auto"
         The tokens kept of each row, which its columns share, within the encoder's own
         limit. ``"auto"`` is what a sentence-transformers encoder declares, or else 256.
+    n_layers : int, default=None
+        Keep only this many of the encoder's lowest layers, for speed. With 0 the model
+        is a table of token vectors. None keeps all.
     pooling : {"auto", "mean", "cls", "max", "last"}, default="auto"
         A text's vector is the mean over its tokens, the first token's, their maximum
         or the last token's. ``"auto"`` follows a sentence-transformers encoder's
@@ -61,45 +98,9 @@ PARAMETERS_DOC = """\
         text of a pair each token is from.
     dropout : float, default=0.1
         The dropout between the encoder and the head.
-    adversarial_epsilon : float, default=0.0
-        Above 0, each batch is also trained on with its tokens' embeddings moved to
-        raise the loss, by this share of their length. Try 0.05. It doubles the time
-        of training, but not of predicting, and a frozen encoder ignores it.
     head_init : {"prototypes", "random"}, default="prototypes"
         With ``"prototypes"``, the features are standardised, and each label's weights
         start from its texts, its name or description, and its relatives.
-    n_layers : int, default=None
-        Keep only this many of the encoder's lowest layers, for speed. With 0 the model
-        is a table of token vectors. None keeps all.
-    n_trainable_layers : int, default=None
-        None trains the whole encoder, and k its top k layers. With 0 it is frozen, and
-        each distinct text is encoded once.
-    class_weight : "balanced" or mapping, default=None
-        The weight of each class's rows, or of each label's positive cases.
-    early_stopping : bool or "auto", default="auto"
-        Whether to keep the best epoch, and to stop when none is better for a while.
-        ``"auto"`` holds rows out of more than 10,000, and stops early where there are
-        at least 1,000 validation rows.
-    validation_fraction : float, int or None, default=0.1
-        The share or number of rows held out, where early stopping or threshold tuning
-        needs them and ``X_val`` is not given. None holds out no row, and does neither.
-    n_iter_no_change : int, default=3
-        The epochs without a better score after which training stops.
-    scoring : str, callable or None, default=None
-        The validation score: None for that of `score`, ``"loss"``, or any scorer. A
-        scorer is called with a stand-in classifier whose X is the rows' logits.
-    tol : float, default=1e-4
-        The gain in score that counts as better.
-    threshold : float, array-like, mapping, "auto" or "micro", default="auto"
-        For multi-label y, the probability above which a label is predicted: one for
-        all, or one a label. ``"auto"`` chooses them for macro F1, and ``"micro"``
-        for micro F1. With those two, every text gets a label if every training row
-        has one.
-    label_names : sequence or mapping, default=None
-        The names of the integer codes or columns 0..K-1, or a mapping from any codes
-        to their names.
-    label_descriptions : mapping, default=None
-        A phrase that describes each label, which is embedded in place of its name.
     device : str, default="auto"
         A torch device name. ``"auto"`` is a CUDA GPU where there is one. A fitted
         model whose device is absent runs on the CPU.
@@ -109,6 +110,9 @@ PARAMETERS_DOC = """\
     inference_precision : {"auto", "float32", "bfloat16", "float16"}, default="float32"
         The same for prediction, and for a frozen encoder. In float32 a text's
         probabilities depend on neither its batch nor the machine.
+    micro_batch_size : int, default=None
+        The rows that go through the encoder at once, with their gradients added up.
+        It saves memory and leaves the batch as it is. None is ``batch_size``.
     memory : str, path-like or joblib.Memory, default=None
         Where a frozen encoder's vectors are cached, for all folds and candidates.
     checkpoint_dir : str or path-like, default=None
@@ -118,9 +122,7 @@ PARAMETERS_DOC = """\
         More skorch callbacks, copied for each fit.
     verbose : int, default=1
         0 is silent, 1 shows a progress bar in a terminal or notebook, and 2 also
-        prints a line for each epoch.
-    random_state : int, RandomState or None, default=None
-        Fixes the split, the order of the rows, the initial weights and the dropout."""
+        prints a line for each epoch."""
 
 ATTRIBUTES_DOC = """\
     classes_ : ndarray of shape (n_labels,)
@@ -155,89 +157,98 @@ _PRECISION = StrOptions({"auto", "float32", "bfloat16", "float16"})
 class TextParameters(KeepsIterators):
     """The shared part of the classifiers' constructors."""
 
+    # What most users set
     encoder: str | os.PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2"
+    label_descriptions: Mapping[Any, str] | None = None
+    label_names: Any = None
     classes: Any = "seen"
     warm_start: bool = False
+    n_trainable_layers: int | None = None
+    random_state: int | np.random.RandomState | None = None
+
+    # Training
     max_epochs: int | str = "auto"
-    batch_size: int = 32
-    micro_batch_size: int | None = None
     learning_rate: float | str = "auto"
     head_learning_rate: float | str | None = "auto"
+    batch_size: int = 32
+    class_weight: str | Mapping[Any, float] | None = None
+    adversarial_epsilon: float = 0.0
     weight_decay: float = 0.01
     warmup_fraction: float = 0.1
     lr_schedule: str = "linear"
+
+    # Validation and thresholds
+    threshold: Any = "auto"
+    early_stopping: bool | str = "auto"
+    validation_fraction: float | None = 0.1
+    scoring: str | Callable[..., float] | None = None
+    n_iter_no_change: int = 3
+    tol: float = 1e-4
+
+    # The network
     max_length: int | str = "auto"
+    n_layers: int | None = None
     pooling: str = "auto"
     segment_ids: bool = True
     dropout: float = 0.1
-    adversarial_epsilon: float = 0.0
     head_init: str = "prototypes"
-    n_layers: int | None = None
-    n_trainable_layers: int | None = None
-    class_weight: str | Mapping[Any, float] | None = None
-    early_stopping: bool | str = "auto"
-    validation_fraction: float | None = 0.1
-    n_iter_no_change: int = 3
-    scoring: str | Callable[..., float] | None = None
-    tol: float = 1e-4
-    threshold: Any = "auto"
-    label_names: Any = None
-    label_descriptions: Mapping[Any, str] | None = None
+
+    # Hardware and files
     device: str | torch.device = "auto"
     precision: str = "auto"
     inference_precision: str = "float32"
+    micro_batch_size: int | None = None
     memory: str | os.PathLike[str] | joblib.Memory | None = None
     checkpoint_dir: str | os.PathLike[str] | None = None
     skorch_callbacks: Sequence[Any] | None = None
     verbose: int = 1
-    random_state: int | np.random.RandomState | None = None
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "encoder": [str, os.PathLike],
+        "label_descriptions": [Mapping, None],
+        "label_names": ["array-like", Mapping, None],
         "classes": [StrOptions({"seen", "leaves"}), "array-like"],
         "warm_start": ["boolean"],
+        "n_trainable_layers": [Interval(Integral, 0, None, closed="left"), None],
+        "random_state": ["random_state"],
         "max_epochs": [_COUNT, _AUTO],
-        "batch_size": [_COUNT],
-        "micro_batch_size": [_COUNT, None],
         "learning_rate": [_RATE, _AUTO],
         "head_learning_rate": [_RATE, _AUTO, None],
+        "batch_size": [_COUNT],
+        "class_weight": [StrOptions({"balanced"}), Mapping, None],
+        "adversarial_epsilon": [Interval(Real, 0, 1, closed="both")],
         "weight_decay": [Interval(Real, 0, None, closed="left")],
         "warmup_fraction": [Interval(Real, 0, 1, closed="both")],
         "lr_schedule": [StrOptions({"linear", "cosine", "constant"})],
-        "max_length": [_COUNT, _AUTO],
-        "pooling": [StrOptions({"auto", "mean", "cls", "max", "last"})],
-        "segment_ids": ["boolean"],
-        "dropout": [Interval(Real, 0, 1, closed="left")],
-        "adversarial_epsilon": [Interval(Real, 0, 1, closed="both")],
-        "head_init": [StrOptions({"prototypes", "random"})],
-        "n_layers": [Interval(Integral, 0, None, closed="left"), None],
-        "n_trainable_layers": [Interval(Integral, 0, None, closed="left"), None],
-        "class_weight": [StrOptions({"balanced"}), Mapping, None],
-        "early_stopping": ["boolean", _AUTO],
-        "validation_fraction": [
-            Interval(RealNotInt, 0, 1, closed="neither"),
-            _COUNT,
-            None,
-        ],
-        "n_iter_no_change": [_COUNT],
-        "scoring": [str, callable, None],
-        "tol": [Interval(Real, 0, None, closed="left")],
         "threshold": [
             Interval(Real, 0, 1, closed="both"),
             StrOptions({"auto", "micro"}),
             "array-like",
             Mapping,
         ],
-        "label_names": ["array-like", Mapping, None],
-        "label_descriptions": [Mapping, None],
+        "early_stopping": ["boolean", _AUTO],
+        "validation_fraction": [
+            Interval(RealNotInt, 0, 1, closed="neither"),
+            _COUNT,
+            None,
+        ],
+        "scoring": [str, callable, None],
+        "n_iter_no_change": [_COUNT],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "max_length": [_COUNT, _AUTO],
+        "n_layers": [Interval(Integral, 0, None, closed="left"), None],
+        "pooling": [StrOptions({"auto", "mean", "cls", "max", "last"})],
+        "segment_ids": ["boolean"],
+        "dropout": [Interval(Real, 0, 1, closed="left")],
+        "head_init": [StrOptions({"prototypes", "random"})],
         "device": [str, torch.device],
         "precision": [_PRECISION],
         "inference_precision": [_PRECISION],
+        "micro_batch_size": [_COUNT, None],
         "memory": [str, os.PathLike, joblib.Memory, None],
         "checkpoint_dir": [str, os.PathLike, None],
         "skorch_callbacks": [list, tuple, None],
         "verbose": ["verbose"],
-        "random_state": ["random_state"],
     }
 
     @property

@@ -41,6 +41,9 @@ class PoincareLabelEmbedder(
     Eq. 4 of HypEmo [1]_ and Riemannian Adam. The root is at the origin, and every node
     lies farther out than its parents. Several roots surround an empty origin.
 
+    A ``HypEmoClassifier`` fits one for you. Choose it alone where you want vectors for
+    labels, or the distances between them.
+
     Parameters
     ----------
     n_components : int, default=100
@@ -73,6 +76,11 @@ class PoincareLabelEmbedder(
         The mean loss before each step. It can rise when nearer negatives are found.
     n_iter_ : int
         The number of steps taken.
+
+    See Also
+    --------
+    HypEmoClassifier : A classifier that trains with these distances.
+    hypclf.plot.PoincareDiskDisplay : Draw the hierarchy.
 
     References
     ----------

@@ -17,7 +17,7 @@ from hypclf._inputs.label_vectors import read_label_vectors
 from hypclf._model.model import Model
 from hypclf._nn.heads import GroupedHead
 from hypclf._nn.losses import GroupedLoss, SummedGroupedLoss
-from hypclf._parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
+from hypclf._parameters import ATTRIBUTES_DOC, OTHER_PARAMETERS_DOC, PARAMETERS_DOC
 from hypclf._sklearn import Interval, StrOptions
 from hypclf._targets.accidents import warn_of_joined_labels
 from hypclf._targets.groups import read_label_groups
@@ -39,15 +39,23 @@ _ROWS_FOR_FULL_BOOST = 200
 class GroupedBertClassifier(TextClassifier):
     __doc__ = f"""Fine-tune a transformer on labels that fall into groups.
 
-    The head is that of Grouped BERT [1]_: a shared layer, a layer for each group and
-    one for each label, with an output for every group and every label. The defaults
-    are the best settings that we know; `from_paper` has the published ones.
+    Choose it where a text may have several labels. The head is that of Grouped BERT
+    [1]_: a shared layer, a layer for each group and one for each label, with an output
+    for every group and every label.
+
+    The defaults are the best settings that we know, and `from_paper` has the published
+    ones. The other parameters follow in this order: the method, training, validation,
+    the network, and hardware.
 
     Parameters
     ----------
     label_groups : sequence of sequences, mapping, "valueeval" or None, default=None
         The labels of each group. ``"valueeval"`` names the paper's five groups. With
         None, ``grouper`` finds them.
+{PARAMETERS_DOC}
+
+    Other Parameters
+    ----------------
     grouper : LabelGrouper, default=None
         It is cloned and fitted to the training labels. Its ``label_vectors`` may be
         ``"encoder"``: the labels' descriptions or names, embedded by the encoder.
@@ -64,13 +72,18 @@ class GroupedBertClassifier(TextClassifier):
     skip_connection : bool, default=True
         Whether a linear layer goes straight from the encoder to the labels, beside
         the paper's head. With it, the shared layer also gets a ReLU.
-{PARAMETERS_DOC}
+{OTHER_PARAMETERS_DOC}
 
     Attributes
     ----------
     label_groups_ : list of list
         The labels of each group: their names where they have names.
 {ATTRIBUTES_DOC}
+
+    See Also
+    --------
+    HypEmoClassifier : For one label a text, or for labels that form a tree.
+    LabelGrouper : What finds the groups.
 
     References
     ----------

@@ -55,6 +55,9 @@ class LabelGrouper(
     constrained k-means (Bradley, Bennett and Demiriz, 2000), so that the groups'
     sizes differ by one at most.
 
+    A ``GroupedBertClassifier`` fits one for you. Choose it alone to see which labels
+    occur together, or to turn many labels into a few.
+
     Parameters
     ----------
     group_size : int, default=4
@@ -82,6 +85,11 @@ class LabelGrouper(
         The number of labels.
     feature_names_in_ : ndarray of shape (n_labels,)
         The labels' names. Defined only where Y has column names.
+
+    See Also
+    --------
+    GroupedBertClassifier : A classifier whose head follows the groups.
+    hypclf.plot.LabelGroupDisplay : Draw the groups over the labels' correlations.
 
     Notes
     -----

@@ -22,7 +22,7 @@ from hypclf._model.model import Model
 from hypclf._nn.ball import midpoint
 from hypclf._nn.heads import Head, ProjectingHead
 from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss
-from hypclf._parameters import ATTRIBUTES_DOC, PARAMETERS_DOC
+from hypclf._parameters import ATTRIBUTES_DOC, OTHER_PARAMETERS_DOC, PARAMETERS_DOC
 from hypclf._sklearn import StrOptions
 from hypclf._targets.accidents import warn_of_joined_labels
 from hypclf._targets.space import LabelSpace
@@ -43,15 +43,23 @@ if TYPE_CHECKING:
 class HypEmoClassifier(TextClassifier):
     __doc__ = f"""Fine-tune a transformer on labels that form a hierarchy.
 
-    The labels are embedded in the Poincaré ball, as in HypEmo [1]_, and the loss knows
-    how far apart they are. The defaults are the best settings that we know;
-    `from_paper` has the published ones.
+    Choose it where each text has one label, or where you want the probabilities of a
+    tree's inner nodes. The labels are embedded in the Poincaré ball, as in HypEmo [1]_,
+    and the loss knows how far apart they are.
+
+    The defaults are the best settings that we know, and `from_paper` has the published
+    ones. The other parameters follow in this order: the method, training, validation,
+    the network, and hardware.
 
     Parameters
     ----------
     hierarchy : LabelHierarchy, anything that it takes, "auto" or None, default="auto"
         How the labels are related. ``"auto"`` learns a tree from the training texts,
         and None puts every label under one root.
+{PARAMETERS_DOC}
+
+    Other Parameters
+    ----------------
     embedder : PoincareLabelEmbedder or FrozenEstimator, default=None
         It is cloned and fitted to the hierarchy. A ``FrozenEstimator`` around a fitted
         one is used as it is, and with ``hierarchy="auto"`` brings its own hierarchy.
@@ -66,7 +74,7 @@ default="hierarchical"
         With ``loss="hypemo"`` or ``"euclidean"``, whether the distance that weights
         the cross-entropy gives the encoder no gradient, as in the authors' code. The
         projection still learns from it.
-{PARAMETERS_DOC}
+{OTHER_PARAMETERS_DOC}
 
     Attributes
     ----------
@@ -75,6 +83,13 @@ default="hierarchical"
     embedder_ : PoincareLabelEmbedder
         The fitted embedder.
 {ATTRIBUTES_DOC}
+
+    See Also
+    --------
+    GroupedBertClassifier : For several labels a text.
+    LabelHierarchy : Read a taxonomy from a table.
+    SelectiveClassifier : Let the model answer alone, at a guaranteed error.
+    BackoffClassifier : Answer with a more general label where the model is unsure.
 
     References
     ----------
