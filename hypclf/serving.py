@@ -210,6 +210,8 @@ class OnnxClassifier:
         given = getattr(X, "column_names", getattr(X, "columns", None))
         if names and given is not None and list(given) != names:
             raise ValueError(f"X should have the columns {names}; got {list(given)}.")
+        if names and isinstance(X, list) and X and isinstance(X[0], dict):
+            X = [[row.get(name) for name in names] for row in X]  # as JSON has them
         cells = _as_cells(X)
         if cells.ndim not in (1, 2) or cells.size != len(cells) * n_columns:
             raise ValueError(

@@ -247,7 +247,7 @@ def test_one_around_our_classifier_saves_without_pickle(
     inner = HypEmoClassifier(tree, encoder=tiny_encoder, max_epochs=1, memory=tmp_path)
     inner = FrozenEstimator(inner.fit(texts, labels)) if frozen else inner
     model = BackoffClassifier(inner, reject_fraction=0.2).fit(texts, labels)
-    with pytest.warns(UserWarning, match="without memory:"):
+    with pytest.warns(UserWarning, match=r"without the parameter\(s\) memory,"):
         hypclf.save(model, tmp_path / "model")
     loaded = hypclf.load(tmp_path / "model")
     assert "unknown" in loaded.predict(texts)

@@ -54,6 +54,7 @@ def test_identical_rows_count_once_in_any_order(model):
     assert repeated.answer_rate_ == pytest.approx(once.answer_rate_)
 
 
+@pytest.mark.filterwarnings("ignore:No threshold can be certified")
 def test_the_bound_holds_on_a_long_tail_of_classes_that_training_lacks():
     centres = np.random.default_rng(0).normal(size=(400, 8))
     shares = 1 / np.arange(1, 401) ** 1.4
@@ -124,6 +125,7 @@ def test_bad_input_is_refused_before_any_training(settings, y, message):
         SelectiveClassifier(untrainable, **settings).fit(drawn.CENTRES, y)
 
 
+@pytest.mark.filterwarnings("ignore:No threshold can be certified")
 def test_a_search_finds_the_model_that_answers_more():
     X, y = drawn.classes(150, 0, noise=2)
     clf = SelectiveClassifier(GaussianNB(), random_state=0)

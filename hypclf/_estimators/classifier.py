@@ -431,7 +431,8 @@ class TextClassifier(
 
     def _read_texts(self, X: Any) -> list[Text]:
         texts, columns = read_texts(X)
-        self._model.columns.check(columns, "X")
+        if not self._model.takes_any_columns:
+            self._model.columns.check(columns, "X")
         return texts
 
     def _cache_vectors_in(self, folder: str) -> None:

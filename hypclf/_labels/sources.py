@@ -181,7 +181,8 @@ def _parents_and_children(table: pd.DataFrame) -> pd.DataFrame:
             "Expected columns named parent and child, or just two columns; got "
             f"{show_some(table.columns)}. If the file has another separator or a "
             "title, pass sep or skiprows to pandas.read_csv. If each column is a "
-            "level, use LabelHierarchy.from_paths. Otherwise name the two columns."
+            "level, use LabelHierarchy.from_paths. Otherwise select the two columns, "
+            "parent first, as in table[['parent', 'code']]."
         )
     first, second = map(fold, table.columns)
     says_child_first = "child" in first or "parent" in second

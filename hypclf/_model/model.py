@@ -60,6 +60,12 @@ class Model:
         """The classes and their names."""
         return self.rule.labels
 
+    @property
+    def takes_any_columns(self) -> bool:
+        """Whether it is from names alone, and has been shown no table's columns."""
+        has_rows = self.statistics is None or self.statistics.counts.any()
+        return not has_rows and self.columns.names is None
+
     @cached_property
     def stamp(self) -> int:
         """A checksum of the head and the rule, which any fit or assignment changes."""

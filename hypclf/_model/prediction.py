@@ -156,7 +156,8 @@ def warn_of_losses(counts: np.ndarray, encoder: Encoder) -> None:
         warn(
             f"{n_truncated} of {n_texts} texts were truncated to "
             f"{encoder.tokenizer.max_length} tokens, which is max_length or the "
-            "encoder's own limit, whichever is lower."
+            "encoder's own limit, whichever is lower. If that is as you meant, use "
+            "warnings.filterwarnings('ignore', '.*texts were truncated')."
         )
     if n_unreadable:
         warn(

@@ -73,9 +73,9 @@ def save(estimator: Any, path: str | os.PathLike) -> None:
     _write(state, path)
     if left_out:
         warn(
-            f"Saved without {', '.join(left_out)}: the file holds no code and names no "
-            "folder to write in. The model predicts the same. To refit it with these "
-            "settings, set them again."
+            f"Saved without the parameter(s) {', '.join(left_out)}, as a file holds no "
+            "code and names no folder to write in. The model predicts the same. To "
+            "refit it with these settings, set them again."
         )
 
 

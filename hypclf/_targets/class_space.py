@@ -19,6 +19,10 @@ from .targets import ClassSetTargets, ClassTargets
 
 # scikit-learn's mark of an unlabelled row, and what NumPy makes of it among strings.
 _UNLABELLED = (-1, "-1")
+TAGGER_FROM_NAMES = (
+    "A model of several labels starts from names with "
+    "fit([], pd.DataFrame(columns=labels))."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +76,8 @@ class ClassSpace(LabelSpace):
         column = read_y(y, n_rows, name, blanks=self.blanks)
         if not isinstance(column, Column):
             raise ValueError(
-                f"{name} has shape {column.shape}, but fit was given one class a row. "
-                f"Pass {name} in the same form."
+                f"{name} has several labels a row, but fit was given one class a row. "
+                f"Pass {name} in the same form. {TAGGER_FROM_NAMES}"
             )
         return column
 

@@ -77,7 +77,9 @@ def read_predictions(
     if true.shape != predicted.shape:
         raise ValueError(
             f"y_true has shape {true.shape} and y_pred {predicted.shape}. Pass the "
-            "same rows in the same form: one label a row, or one column a label."
+            "same rows in the same form: one label a row, or one column a label. "
+            "Beside lists of names, a matrix needs named columns: "
+            "pd.DataFrame(y_pred, columns=clf.label_names_)."
         )
     return true.to_array(), predicted.to_array(), names
 

@@ -13,7 +13,7 @@ from hypclf._labels.node_names import as_name, describe_unknown
 
 from .accidents import refuse_printed_flags
 from .cells import Column, Table, read_y
-from .class_space import ClassSpace
+from .class_space import TAGGER_FROM_NAMES, ClassSpace
 from .crosswalk import Successors, find_successors, read_crosswalk
 from .multilabel_space import MultiLabelSpace
 from .names import name_classes, name_columns, read_label_names
@@ -147,7 +147,8 @@ def _check_same_spelling(new: LabelSpace, old: LabelSpace) -> None:
 def _other_kind_error() -> ValueError:
     return ValueError(
         "A warm start cannot change between one class a row and several labels a "
-        "row. Pass y in the form of the first fit, or warm_start=False."
+        "row. Pass y in the form of the first fit, or warm_start=False. "
+        + TAGGER_FROM_NAMES
     )
 
 

@@ -290,7 +290,7 @@ def _read_inputs(
         )
     read = read_features if params._precomputed else read_texts
     parts: list[Inputs] = []
-    columns = earlier.columns if earlier else None
+    columns = None if earlier is None or earlier.takes_any_columns else earlier.columns
     for name, X in arguments.items():
         may_be_empty = params._classes_are_given or earlier is not None or y_has_header
         is_empty = may_be_empty and hasattr(X, "__len__") and not num_samples(X)
@@ -303,7 +303,11 @@ def _read_inputs(
         columns = columns or found
         columns.check(found, name)
         parts.append(inputs)
-    columns = columns or Columns(1)
+    if columns is None:  # There are no rows, but an empty table still has a header.
+        header = read_header(arguments["X"])
+        columns = (
+            Columns(len(header), np.array(header, object)) if header else Columns(1)
+        )
     if params._precomputed:
         no_rows = np.empty((0, columns.count), np.float32)
         parts = [part if num_samples(part) else no_rows for part in parts]

@@ -89,6 +89,7 @@ def test_later_columns_are_the_second_segment(quick, texts, labels):
         quick.predict(table[["stance", "premise", "conclusion"]])
 
 
+@pytest.mark.filterwarnings("ignore:.*unknown tokens")
 def test_odd_texts_are_accepted(quick, texts, labels):
     odd = ["", "   ", "😀🎉", "déjà vu", "שלום", "你好", "\ud83d", "[PAD] [SEP]"]
     quick.fit(texts + odd, labels + LABELS * 2)

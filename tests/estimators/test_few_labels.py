@@ -46,6 +46,22 @@ def test_names_alone_make_a_classifier(clf, tmp_path):
     assert loaded.history_ == []
 
 
+def test_names_alone_leave_the_columns_to_the_first_rows(clf):
+    table = pd.DataFrame({"title": X, "body": X})
+    clf.set_params(warm_start=True).fit([], [])
+    assert clf.score(table, y) > 0.5
+    assert clf.fit(table[:8], y[:8]).feature_names_in_.tolist() == ["title", "body"]
+    with pytest.raises(ValueError, match=r"1 column.*given 2"):
+        clf.predict(X)
+
+
+def test_names_alone_keep_an_empty_tables_columns(clf):
+    table = pd.DataFrame({"title": X, "body": X})
+    assert clf.fit(table[:0], []).score(table, y) > 0.5
+    with pytest.raises(ValueError, match=r"1 column.*given 2"):
+        clf.predict(X)
+
+
 def test_descriptions_stand_in_for_codes(clf):
     clf.set_params(hierarchy={"1": ["11", "12"], "2": ["21", "22"]})
     with pytest.raises(ValueError, match=r"neither rows nor a readable name: '11'"):

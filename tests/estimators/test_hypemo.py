@@ -55,7 +55,8 @@ def test_texts_are_projected_into_their_own_branch(clf, texts, labels):
 def test_a_node_has_the_probability_of_all_that_is_below_it(clf, tree, texts, labels):
     both = [*tree, ("cold", "proud")]
     y = [{"cross": "cold"}.get(label, label) for label in labels]
-    clf.set_params(hierarchy=both, max_epochs=1).fit(texts, y)
+    with pytest.warns(UserWarning, match="other classes below them"):
+        clf.set_params(hierarchy=both, max_epochs=1).fit(texts, y)
     own = pd.DataFrame(clf.predict_proba(texts), columns=clf.classes_)
     nodes = pd.DataFrame(clf.predict_node_proba(texts), columns=clf.hierarchy_.nodes)
 

@@ -101,6 +101,17 @@ def test_long_columns_agree(of_table):
     assert_alike(served, clf, TABLE.assign(stance=["", *["very " * 30] * 95]))
 
 
+def test_rows_of_json_are_served_by_their_keys(of_table):
+    clf, served = of_table
+    rows = TABLE[TABLE.columns[::-1]].to_dict("records")
+    np.testing.assert_allclose(
+        served.predict_proba(rows), clf.predict_proba(TABLE), atol=1e-4
+    )
+    del rows[1]["body"]
+    with pytest.raises(ValueError, match=r"row 1 is.*None"):
+        served.predict(rows)
+
+
 def dataset(columns):
     return pytest.importorskip("datasets").Dataset.from_dict(columns)
 

@@ -71,7 +71,7 @@ REMEDIES = {
     ),
     "more columns": (
         lambda: pairs(TABLE.assign(note="new")),
-        "name the two columns",
+        "select the two columns",
         lambda: pairs(
             TABLE.assign(note="new").set_axis(["parent", "child", "note"], axis=1)
         ),

@@ -161,6 +161,7 @@ for file, method, X, expected in joblib.load("cases"):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*unknown tokens")
 def test_models_load_with_no_network_cache_or_gpu(models, demo, tiny_encoder, tmp_path):
     texts, y = demo.data[:64], demo.target[:64]
     template = clone(models["hypemo"][0]).set_params(encoder=str(tiny_encoder))
