@@ -1,101 +1,62 @@
-"""Measure the coverage of back-off, and how specific its answers stay.
+"""Measure how specific a back-off's answers stay, and how it finds unknown texts.
 
-One TF-IDF and logistic regression model is fitted on each training set. The evaluation
-split is then halved at random, many times: one half calibrates and the other is scored.
-Plain abstention is the same procedure over a flat hierarchy.
+    python examples/benchmarks/backoff.py --data-dir DATA
+
+The defaults are trained on ten rows a class. A back-off is calibrated on the validation
+split, and sees no unknown text before it is scored.
 """
 
-import argparse
-import json
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
-from sklearn.feature_extraction.text import TfidfVectorizer
+from bench import make_parser, parse
+from experiments import ED, default_classifier, fitted
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import ShuffleSplit
 
-from hypclf import BackoffClassifier, LabelHierarchy
+from hypclf import BackoffClassifier
 
-COVERAGES = (0.8, 0.9, 0.95)
-FEW_ROWS_A_CLASS = 5
+COVERAGES = {ED: 0.8, "clinc150": 0.98}
+REJECT_FRACTION = 0.05
 
 
-def read_empathetic_dialogues(folder, split):
-    names = dict(enumerate((folder / "labels.txt").read_text().split()))
-    files = ("train.csv", "valid.csv" if split == "validation" else "test.csv")
-    tables = (pd.read_csv(folder / file) for file in files)
-    train, held = (table.assign(label=table["label"].map(names)) for table in tables)
-    return train, held, LabelHierarchy("empathetic_dialogues")
-
-
-def read_clinc150(folder, split):
-    rows = json.loads((folder / "data_full.json").read_text(encoding="utf-8"))
-    keys = ("train", "val" if split == "validation" else "test")
-    train, held = (pd.DataFrame(rows[key], columns=["text", "label"]) for key in keys)
-    domains = json.loads((folder / "domains.json").read_text())
-    return train, held, LabelHierarchy(domains)
-
-
-def describe(backoff, X, y):
-    answers = backoff.predict(X)
-    abstained = answers == backoff.abstain_label
-    right = [
-        answer in (label, *backoff.hierarchy_.ancestors(label))
-        for answer, label in zip(answers, y, strict=True)
+def back_off(clf, task, coverage):
+    backoff = BackoffClassifier(FrozenEstimator(clf), coverage=coverage)
+    answers = backoff.fit(*task.validation).predict(task.test.X)
+    is_covered = [
+        answer in ("abstain", label, *task.hierarchy.ancestors(label))
+        for answer, label in zip(answers, task.test.y, strict=True)
     ]
-    is_class = pd.Series(answers).isin(backoff.classes_).to_numpy()
+    is_class, abstains = np.isin(answers, clf.classes_), answers == "abstain"
     return {
-        "covered": np.mean(abstained | right),
-        "class": np.mean(is_class),
-        "inner node": np.mean(~is_class & ~abstained),
-        "abstained": np.mean(abstained),
+        "asked": coverage,
+        "covered": np.mean(is_covered),
+        "classes": is_class.mean(),
+        "inner_nodes": np.mean(~is_class & ~abstains),
+        "abstentions": abstains.mean(),
     }
 
 
-def evaluate(train, held, hierarchy, n_splits):
-    vectorizer = TfidfVectorizer(sublinear_tf=True)
-    model = LogisticRegression(C=10, max_iter=300)
-    model.fit(vectorizer.fit_transform(train["text"]), train["label"])
-    X, y = vectorizer.transform(held["text"]), held["label"].to_numpy()
-    methods = {
-        "back-off": hierarchy,
-        "abstention": LabelHierarchy({"any": model.classes_}),
+def reject(clf, task):
+    backoff = BackoffClassifier(FrozenEstimator(clf), reject_fraction=REJECT_FRACTION)
+    backoff.fit(*task.validation)
+    return {
+        "unknown": np.mean(backoff.predict(task.unknown) == "unknown"),
+        "ordinary": np.mean(backoff.predict(task.test.X) == "unknown"),
     }
-    halves = ShuffleSplit(n_splits, test_size=0.5, random_state=0)
-    rows = []
-    for calibration, scored in halves.split(X):
-        for coverage in COVERAGES:
-            for method, tree in methods.items():
-                backoff = BackoffClassifier(
-                    FrozenEstimator(model), hierarchy=tree, coverage=coverage
-                ).fit(X[calibration], y[calibration])
-                shares = describe(backoff, X[scored], y[scored])
-                rows.append({"asked": coverage, "method": method, **shares})
-    groups = pd.DataFrame(rows).groupby(["asked", "method"], sort=False)
-    return model.score(X, y), groups.mean().assign(sd=groups["covered"].std())
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--split", choices=["validation", "test"], default="test")
-    parser.add_argument("--n-splits", type=int, default=50)
-    args = parser.parse_args()
+    bench, _ = parse(make_parser(__doc__))
+    for data, coverage in COVERAGES.items():
+        task = bench.task(data)
+        clf, _ = fitted(f"{data}/10/hypclf", task, bench)
+        bench.record(f"backoff/{data}", 0, back_off(clf, task, coverage))
+        if data == "clinc150":
+            bench.record("unknown/clinc150", 0, reject(clf, task))
 
-    train, *clinc = read_clinc150(args.data_dir / "clinc150", args.split)
-    few = train.groupby("label").sample(FEW_ROWS_A_CLASS, random_state=0)
-    jobs = {
-        "EmpatheticDialogues": read_empathetic_dialogues(
-            args.data_dir / "empathetic_dialogues", args.split
-        ),
-        "CLINC150": (train, *clinc),
-        f"CLINC150, {FEW_ROWS_A_CLASS} rows a class": (few, *clinc),
-    }
-    for name, job in jobs.items():
-        accuracy, table = evaluate(*job, args.n_splits)
-        print(f"\n{name}: accuracy {accuracy:.1%}\n{(100 * table).round(1)}")
+    task = bench.task("banking77")
+    classes = np.random.default_rng(0).permutation(task.hierarchy.leaves)
+    task = task.without(classes[: len(classes) // 4])
+    clf = default_classifier(task, bench, 0).fit(*task.few_rows(10, 0))
+    bench.record("unknown/banking77", 0, reject(clf, task))
 
 
 if __name__ == "__main__":

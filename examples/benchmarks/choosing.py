@@ -1,46 +1,27 @@
 """Compare the rows that rows_to_label chooses with random ones.
 
-    python examples/benchmarks/choosing.py --data-dir DIR --memory CACHE
+    python examples/benchmarks/choosing.py --data-dir DATA
 
 A frozen model starts from the labels' names, and is updated with each round's rows.
 """
 
-import argparse
-from pathlib import Path
+from itertools import product
 
 import numpy as np
-from tasks import TASKS
+from bench import make_parser, parse
+from experiments import ED, default_classifier
 
-from hypclf import HypEmoClassifier
 from hypclf.inspection import rows_to_label
 
-N_ROUNDS = 4
-ROWS_A_ROUND = {
-    "clinc150": 150,
-    "banking77": 77,
-    "naics": 250,
-    "empathetic_dialogues": 32,
-    "clinc150_zipf": 75,
-}
-
-
-def from_names(task, seed, memory):
-    return HypEmoClassifier(
-        task.hierarchy,
-        classes="leaves",
-        label_descriptions=task.descriptions,
-        n_trainable_layers=0,
-        warm_start=True,
-        memory=memory,
-        random_state=seed,
-    ).fit([], [])
+# A round has a row for each class, up to this many.
+N_ROUNDS, MAX_ROWS_A_ROUND = 4, 250
 
 
 def with_chosen_rows(clf, train, n_rows, seed):
     pool = np.arange(len(train.y))
     for _ in range(N_ROUNDS):
         chosen = rows_to_label(clf, train.X[pool], n_rows, random_state=seed)["row"]
-        clf.fit(train.X[pool[chosen]], train.y[pool[chosen]])
+        clf.fit(*train.take(pool[chosen]))
         pool = np.delete(pool, chosen)
     return clf
 
@@ -48,29 +29,39 @@ def with_chosen_rows(clf, train, n_rows, seed):
 def with_random_rows(clf, train, n_rows, seed):
     order = np.random.default_rng(seed).permutation(len(train.y))
     for rows in np.split(order[: N_ROUNDS * n_rows], N_ROUNDS):
-        clf.fit(train.X[rows], train.y[rows])
+        clf.fit(*train.take(rows))
     return clf
 
 
-def main(data_dir, memory, tasks, split, seeds):
-    for name in tasks:
-        task, n_rows = TASKS[name](data_dir), ROWS_A_ROUND[name]
-        ways = {"chosen": (with_chosen_rows, n_rows)}
-        multiples = (1, 2, 3) if name in ("clinc150", "banking77") else (1,)
-        ways |= {f"random x{k}": (with_random_rows, k * n_rows) for k in multiples}
-        for way, (teach, size) in ways.items():
-            scores = []
-            for seed in range(seeds):
-                clf = teach(from_names(task, seed, memory), task.train, size, seed)
-                scores.append(100 * clf.score(*getattr(task, split)))
-            print(f"{name}, {way}: {np.mean(scores):.1f} ± {np.std(scores):.1f}")
+def compare(bench, data, seed):
+    task = bench.task(data)
+    n_rows = min(len(task.hierarchy.leaves), MAX_ROWS_A_ROUND)
+    found = {"rows": N_ROUNDS * n_rows}
+    for way, teach, size in [
+        ("chosen", with_chosen_rows, n_rows),
+        ("random", with_random_rows, n_rows),
+        ("three_times_random", with_random_rows, 3 * n_rows),
+    ]:
+        clf = default_classifier(task, bench, seed).set_params(
+            hierarchy=task.hierarchy,
+            classes="leaves",
+            n_trainable_layers=0,
+            warm_start=True,
+        )
+        teach(clf.fit([], []), task.train, size, seed)
+        found[way] = clf.score(*getattr(task, bench.split))
+    bench.record(f"choosing/{data}", seed, found)
+
+
+def main():
+    parser = make_parser(__doc__)
+    parser.add_argument("--seeds", type=int, default=3)
+    bench, args = parse(parser)
+    for seed, data in product(
+        range(args.seeds), ["clinc150", "banking77", "naics", ED]
+    ):
+        compare(bench, data, seed)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--memory", type=Path, required=True)
-    parser.add_argument("--tasks", nargs="+", default=list(ROWS_A_ROUND))
-    parser.add_argument("--split", choices=["validation", "test"], default="test")
-    parser.add_argument("--seeds", type=int, default=3)
-    main(**vars(parser.parse_args()))
+    main()

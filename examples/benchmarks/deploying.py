@@ -1,111 +1,121 @@
-"""Time an exported folder beside hypclf and a transformers pipeline, on CLINC150.
+"""Time the ways to serve a model, beside transformers' pipeline and other peers.
 
-    python examples/benchmarks/deploying.py --data-dir DIR --models FOLDER
+    python examples/benchmarks/deploying.py --data-dir DATA
 
-FOLDER is one that `cascade.py clinc150` has filled. Each way of serving runs in a
-process of its own, which imports only what that way needs.
+The models are quality.py's, with all the rows. What is exported stays in --work-dir, so
+a second run only times. Each way runs in a process of its own: see serve_once.py.
 """
 
-import argparse
 import json
-import random
-import statistics
+import re
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-N_SINGLE_TEXTS, N_LONG_TEXTS, TEXTS_IN_A_LONG_ONE = 100, 100, 20
-WAYS = ["pipeline", "hypclf", "float32", "int8", "cascade", "n_layers=0"]
+import joblib
+import numpy as np
+from bench import make_parser, parse
+from experiments import ED, fitted
+from sklearn.frozen import FrozenEstimator
 
+import hypclf
 
-def open_model(way, models):
-    """Return a function from a list of texts to their labels."""
-    if way == "pipeline":  # Its head is random, so only its times count.
-        import transformers
-
-        transformers.logging.set_verbosity_error()
-        model = transformers.AutoModelForSequenceClassification.from_pretrained(
-            models / "clinc150_encoder", num_labels=150
+WAYS = [
+    *(
+        f"clinc150/{way}"
+        for way in (
+            "pipeline",
+            "load",
+            "float32",
+            "usual_int8",
+            "token_table",
+            "model2vec",
         )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(
-            models / "clinc150_encoder"
-        )
-        classify = transformers.pipeline(
-            "text-classification", model, tokenizer=tokenizer
-        )
-        return lambda texts: [row["label"] for row in classify(texts, batch_size=32)]
-    if way == "hypclf":
-        import hypclf
-
-        return hypclf.load(models / "clinc150.hypclf").predict
-    suffix = {"int8": "full", "n_layers=0": "0"}.get(way, way)
-    sys.path.insert(0, str(models / f"clinc150_{suffix}"))
-    from serving import OnnxClassifier
-
-    return OnnxClassifier(sys.path[0]).predict
+    ),
+    *(
+        f"{data}/{way}"
+        for data in ("clinc150", "banking77", ED)
+        for way in ("int8", "cascade")
+    ),
+]
 
 
-def seconds_of(function, *arguments):
-    start = time.perf_counter()
-    result = function(*arguments)
-    return time.perf_counter() - start, result
+def write_usual_int8(clf, folder):
+    """Quantise our weights as sentence-transformers' and SetFit's exports do."""
+    import onnx
+    from onnxruntime.quantization import quantize_dynamic
+
+    hypclf.export_onnx(clf, folder)
+    graph = onnx.load(folder / "model.onnx")
+    quantize_dynamic(graph, folder / "int8.onnx", per_channel=True)
+    (folder / "classes.json").write_text(json.dumps(clf.classes_.tolist()))
 
 
-def peak_megabytes():
-    # Unlike getrusage, this does not count the process that started this one.
-    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-    return peak * 1024 / 1e6
+def write_model2vec(encoder, rows, path):
+    """Fit model2vec's classifier, on a table that it distils from the same encoder."""
+    from model2vec.distill import distill
+    from model2vec.train import StaticModelForClassification
+
+    clf = StaticModelForClassification.from_static_model(model=distill(encoder))
+    clf.fit(list(rows.X), list(rows.y), device="cpu")
+    joblib.dump(clf.to_pipeline(), path)
 
 
-def measure(way, models, texts):
-    to_open, predict = seconds_of(open_model, way, models)
-    to_answer, _ = seconds_of(predict, texts[:1])
-    singles = texts[:: len(texts) // N_SINGLE_TEXTS]
-    one = statistics.median(seconds_of(predict, [text])[0] for text in singles)
-    short, _ = seconds_of(predict, texts)
-    rng = random.Random(0)
-    long_texts = [
-        ". ".join(rng.sample(texts, TEXTS_IN_A_LONG_ONE)) for _ in range(N_LONG_TEXTS)
-    ]
-    long, _ = seconds_of(predict, long_texts)
-    one_long = statistics.median(seconds_of(predict, [x])[0] for x in long_texts[:15])
-    print(
-        f"{way:10} {len(texts) / short:6.0f} and {N_LONG_TEXTS / long:5.0f} texts/s, "
-        f"{1000 * one:5.2f} and {1000 * one_long:5.1f} ms for one, "
-        f"{to_open + to_answer:5.2f} s to start, {peak_megabytes():4.0f} MB"
+def write(data, way, task, bench, path):
+    """Write what one way serves."""
+    model = "token_table" if way == "token_table" else "hypclf"
+    clf, _ = fitted(f"{data}/all/{model}", task, bench)
+    match way:
+        case "pipeline":
+            hypclf.export_encoder(clf, path)
+        case "load":
+            hypclf.save(clf.set_params(memory=None), path)
+        case "float32":
+            hypclf.export_onnx(clf, path)
+        case "int8" | "token_table":
+            hypclf.export_onnx(clf, path, precision="int8")
+        case "cascade":
+            cascade = hypclf.CascadeClassifier(FrozenEstimator(clf), random_state=0)
+            hypclf.export_onnx(cascade.fit(task.train.X), path, precision="int8")
+        case "usual_int8":
+            write_usual_int8(clf, path)
+        case "model2vec":
+            write_model2vec(bench.encoder(), task.train, path)
+
+
+def serve(way, path, texts):
+    """Return the figures of one way, and its answers."""
+    script = Path(__file__).with_name("serve_once.py")
+    output = subprocess.check_output(
+        [sys.executable, script, way, path], input=json.dumps(list(texts)), text=True
     )
+    figures = json.loads(output.splitlines()[-1])
+    return figures, np.array(figures.pop("answers"))
 
 
-def measure_a_million(way, models, texts):
-    """Score a million distinct rows: test texts, each with a number after it."""
-    rows = [f"{texts[row % len(texts)]} {row // len(texts)}" for row in range(10**6)]
-    seconds, _ = seconds_of(open_model(way, models), rows)
-    print(f"{way}: a million rows in {seconds:.0f} s, {peak_megabytes():.0f} MB")
-
-
-def main(data_dir, models):
-    import hypclf
-
-    clf = hypclf.load(models / "clinc150.hypclf")
-    hypclf.export_encoder(clf, models / "clinc150_encoder")
-    if not (models / "clinc150_float32").exists():
-        hypclf.export_onnx(clf, models / "clinc150_float32")
-    for way in WAYS:
-        options = ["--data-dir", data_dir, "--models", models, "--way", way]
-        subprocess.run([sys.executable, __file__, *options], check=True)
+def main():
+    parser = make_parser(__doc__)
+    parser.add_argument("--only", default="", help="a regular expression for data/way")
+    parser.add_argument("--no-timing", action="store_true", help="only fit and export")
+    bench, args = parse(parser)
+    answers = {}
+    for name in filter(re.compile(args.only).search, WAYS):
+        data, way = name.split("/")
+        task, path = bench.task(data), bench.work_dir / "served" / name
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write(data, way, task, bench, path)
+        if args.no_timing:
+            continue
+        rows = getattr(task, bench.split)
+        rows = rows.take(np.sort(np.unique(rows.X, return_index=True)[1]))
+        figures, answers[name] = serve(way, path, rows.X)
+        if way != "pipeline":  # Its head is random, so only its times count.
+            figures["accuracy"] = np.mean(answers[name] == rows.y)
+        if way == "cascade" and f"{data}/int8" in answers:
+            figures["agreement"] = np.mean(answers[name] == answers[f"{data}/int8"])
+        bench.record(f"deploying/{name}", 0, figures)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--models", type=Path, required=True)
-    parser.add_argument("--way", choices=WAYS)
-    parser.add_argument("--million", action="store_true", help="with one --way")
-    args = parser.parse_args()
-    if args.way:
-        rows = json.loads((args.data_dir / "clinc150" / "data_full.json").read_text())
-        job = measure_a_million if args.million else measure
-        job(args.way, args.models, [text for text, _ in rows["test"]])
-    else:
-        main(args.data_dir, args.models)
+    main()

@@ -1,274 +1,167 @@
-"""The experiments that quality.py can run, by name."""
+"""The experiments behind the docs' tables of quality, named data/rows/model.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import product
-from pathlib import Path
+The rows are "all", or a number: of each class, or with several labels in all. After
+"+unlabelled" the other training texts come with no label, and after "+branches" with
+their top branch.
+"""
 
+import time
+
+import joblib
 import numpy as np
-from controls import (
-    LastingMarginsClassifier,
-    LiteralNotebookClassifier,
-    NotebookClassifier,
-    OneMarginClassifier,
-    PaddedClassifier,
-    TreeMarginsClassifier,
-)
-from peers import SetFitClassifier
-from tasks import Task
+from bench import Bench
+from peers import FrozenLogistic, LinearPeer, SetFitClassifier, TfidfSvm
+from scores import metric_of
+from tasks import Split, Task
 
-from hypclf import GroupedBertClassifier, HypEmoClassifier, LabelHierarchy, load, save
+from hypclf import GroupedBertClassifier, HypEmoClassifier
 
-SMALL = "sentence-transformers/all-MiniLM-L6-v2"
-BASE = "FacebookAI/roberta-base"
 ED = "empathetic_dialogues"
-INTENTS = ("banking77_5", "banking77_10", "clinc150_5", "clinc150_10")
-# Section 4.4 of the HypEmo paper.
-HARD_SUBSETS = {
-    "a": ["anxious", "apprehensive", "afraid", "terrified"],
-    "b": ["devastated", "nostalgic", "sad", "sentimental"],
-    "c": ["angry", "ashamed", "furious", "guilty"],
-    "d": ["anticipating", "excited", "hopeful", "guilty"],
+ROWS = {
+    "banking77": ["5", "10", "all"],
+    "clinc150": ["5", "10", "all"],
+    "naics": ["2", "all"],
+    ED: ["10", "all"],
+    "goemotions": ["10", "all"],
+    "goemotions_multilabel": ["300", "all"],
+    "valueeval": ["300", "all"],
+    "tib": ["300", "all"],
 }
-
-
-@dataclass(frozen=True)
-class Experiment:
-    task: str
-    make: Callable  # from the task and the seed to an unfitted classifier
-    rows_per_class: int | None = None
-    classes: list[str] | None = None
-    trains_on_validation: bool = False
-    mix: tuple[int, str | None] | None = None  # the arguments of Task.mixed
-    is_few_shot: bool = False  # whether the task itself has few rows
-
-    @property
-    def validates(self) -> bool:
-        """With a few rows a class, nobody has thousands more to validate on."""
-        return not (self.rows_per_class or self.mix or self.is_few_shot)
-
-    def select(self, task: Task, seed: int) -> Task:
-        task = task.merged() if self.trains_on_validation else task
-        task = task.mixed(*self.mix, seed) if self.mix else task
-        task = task.only(self.classes) if self.classes else task
-        return task.few_shot(self.rows_per_class, seed) if self.rows_per_class else task
-
-
-def hypemo(constructor=HypEmoClassifier, **settings):
-    """Return a maker of classifiers. A setting may be a function of task and seed."""
-    return _maker(constructor, {"hierarchy": lambda task, _: task.hierarchy} | settings)
-
-
-def grouped(constructor=GroupedBertClassifier, **settings):
-    return _maker(constructor, settings)
-
-
-def grouped_paper(cls=GroupedBertClassifier, **settings):
-    return grouped(cls.from_paper, label_groups="valueeval", **settings)
-
-
-def setfit(**settings):
-    return lambda task, seed: SetFitClassifier(SMALL, **settings)
-
-
-def _maker(constructor, settings):
-    def make(task, seed):
-        values = {k: v(task, seed) if callable(v) else v for k, v in settings.items()}
-        return constructor(label_descriptions=task.descriptions).set_params(**values)
-
-    return make
-
-
-def shuffled_hierarchy(task, seed):
-    leaves = task.hierarchy.leaves
-    moved = dict(
-        zip(leaves, np.random.default_rng(seed).permutation(leaves), strict=True)
-    )
-    return LabelHierarchy(
-        [(up, moved.get(down, down)) for up, down in task.hierarchy.edges]
-    )
-
-
-def random_groups(task, seed):
-    return (
-        np.random.default_rng(seed)
-        .permutation(list(task.train.y))
-        .reshape(-1, 4)
-        .tolist()
-    )
-
-
-def root_odds(task, seed):
-    """Give a flat head the weights that the grouped head's default loss uses."""
-    share = task.train.y.mean()
-    return dict(((1 - share) / share) ** 0.5)
-
-
-PLAIN = {"loss": "cross_entropy"}
-FLAT = {**PLAIN, "class_weight": root_odds}
-ADVERSARIAL = {"adversarial_epsilon": 0.05}
-DEFAULTS = {
-    ED: hypemo,
-    "goemotions": hypemo,
-    "clinc150": hypemo,
-    "valueeval": grouped,
-    "goemotions_multilabel": grouped,
+FEW_INTENTS = ["banking77/5", "banking77/10", "clinc150/5", "clinc150/10"]
+# The papers choose their epoch on the validation split, and so do we on their data.
+PAPERS_DATA = [f"{ED}/all", "goemotions/all", "valueeval/all"]
+ENCODERS = {
+    "mpnet": "sentence-transformers/all-mpnet-base-v2",
+    "roberta": "FacebookAI/roberta-base",
+    "modernbert": "answerdotai/ModernBERT-base",
 }
-HYPEMO_ABLATIONS = {
-    "hypemo": {},
-    "euclidean": {"loss": "euclidean"},
-    "cross_entropy": PLAIN,
-    "shuffled": {"hierarchy": shuffled_hierarchy},
-    "no_hierarchy": {"hierarchy": None},
-    "auto": {"hierarchy": "auto"},
-    "2_dimensions": {"embedder__n_components": 2},
-    "10_dimensions": {"embedder__n_components": 10},
-}
-EQ_7 = {"loss": "hypemo", "head_init": "random"}
-# Each changes one thing in the default classifier.
-HIERARCHY_VARIANTS = {
-    "default": {},
-    "cross_entropy": PLAIN,
-    "shuffled": {"hierarchy": shuffled_hierarchy},
-    "no_hierarchy": {"hierarchy": None},
-    "auto": {"hierarchy": "auto"},
-}
-# The encoder's rates, the head's rates and the epochs of a plain fine-tune.
-PLAIN_GRID = (1e-5, 3e-5, 1e-4, 3e-4), (1e-3, 3e-3, 1e-2, 3e-2), (6, 12, 24, 48, 96)
-# SetFit's pairs for each text, and its rates.
-SETFIT_GRID = (1, 2, 5, 10, 20), (1e-6, 5e-6, 2e-5, 1e-4, 3e-4)
-BASELINES = {
-    f"plain/{rate}_{head_rate}_{n_epochs}": hypemo(
-        **PLAIN,
-        head_init="random",
-        learning_rate=rate,
-        head_learning_rate=head_rate,
-        max_epochs=n_epochs,
-    )
-    for rate, head_rate, n_epochs in product(*PLAIN_GRID)
-} | {
-    f"setfit/{n_pairs}_{rate}": setfit(n_pairs=n_pairs, learning_rate=rate)
-    for n_pairs, rate in product(*SETFIT_GRID)
-}
-RATES = 3.5e-5, 1e-4, 2e-4, 4e-4
-INTENT_VARIANTS = {
-    "default": hypemo(hierarchy="auto"),
-    **{f"rate/{rate}": hypemo(hierarchy="auto", learning_rate=rate) for rate in RATES},
-    "adversarial": hypemo(hierarchy="auto", **ADVERSARIAL),
-}
-GROUP_VARIANTS = {
-    "learned": {},
-    "paper": {"label_groups": "valueeval"},
-    "random": {"label_groups": random_groups},
-    "no_skip": {"skip_connection": False},
-    "weight_0": {"group_loss_weight": 0.0},
-    "weight_1": {"group_loss_weight": 1.0},
-    "cross_entropy": PLAIN,
-    "random_head": {"head_init": "random"},
-    "rate_2e-4": {"learning_rate": 2e-4},
-    "rate_5e-5": {"learning_rate": 5e-5},
-    "adversarial": ADVERSARIAL,
-}
+KINDS_OF_LABEL = ["0", "0+unlabelled", "0+branches"]
 
-# The notebook's softmax is over all the labels, and it keeps the best of its epochs.
-NOTEBOOK = {
-    "loss": "cross_entropy",
-    "max_epochs": 300,
-    "early_stopping": True,
-    "n_iter_no_change": 300,
-    "warmup_fraction": 0,
-    "lr_schedule": "constant",
+# The baselines' best settings on validation rows. Those of the intents are from
+# BANKING77 with five rows a class, where the plain fine-tune got 14 and SetFit 7.
+PLAIN = {"loss": "cross_entropy", "head_init": "random"}
+PLAIN_RATES = {
+    "5": {"learning_rate": 3e-5, "head_learning_rate": 3e-3, "max_epochs": 48},
+    "10": {"learning_rate": 3e-5, "head_learning_rate": 3e-3, "max_epochs": 24},
+    ED: {"learning_rate": 1e-4, "head_learning_rate": 3e-3, "max_epochs": 12},
 }
+SETFIT_RATE, SETFIT_PAIRS, SETFIT_PAIRS_ON_ED = 2e-5, 2, 5
 
-EXPERIMENTS = {
-    f"paper/{ED}": Experiment(ED, hypemo(HypEmoClassifier.from_paper)),
-    "paper/goemotions": Experiment("goemotions", hypemo(HypEmoClassifier.from_paper)),
-    "paper/valueeval": Experiment("valueeval", grouped_paper()),
-    "paper/valueeval/tuned": Experiment("valueeval", grouped_paper(threshold="auto")),
-    "paper/valueeval/notebook": Experiment(
-        "valueeval", grouped_paper(NotebookClassifier, **NOTEBOOK)
+EXPERIMENTS = [
+    *(
+        f"{data}/{rows}/{model}"
+        for data in ROWS
+        for rows in ROWS[data]
+        for model in ("hypclf", "logistic", "svm")
     ),
-    "paper/valueeval/literal": Experiment(
-        "valueeval", grouped_paper(LiteralNotebookClassifier, **NOTEBOOK)
+    *(
+        f"{case}/{model}"
+        for case in [*FEW_INTENTS, f"{ED}/10"]
+        for model in ("plain", "setfit")
     ),
-    f"few/{ED}/padded": Experiment(ED, hypemo(PaddedClassifier), 10),
-    f"few/{ED}/float32": Experiment(ED, hypemo(precision="float32"), 10),
-    f"base/{ED}/plain": Experiment(
-        ED, hypemo(encoder=BASE, head_init="random", **PLAIN)
+    *(f"{case}/mpnet" for case in FEW_INTENTS),
+    *(f"{case}/{model}" for case in PAPERS_DATA for model in ("roberta", "paper")),
+    "valueeval/all/paper_thresholds",
+    "banking77/5/roberta",
+    "banking77/5/modernbert",
+    *(
+        f"{case}/flat"
+        for case in ("clinc150/10", "naics/2", f"{ED}/10", "clinc150/all")
     ),
-    f"full/{ED}/adversarial": Experiment(ED, hypemo(**ADVERSARIAL)),
-    f"full/{ED}/adversarial/4_epochs": Experiment(
-        ED, hypemo(**ADVERSARIAL, max_epochs=4)
+    "valueeval/300/flat",
+    "valueeval/all/flat",
+    *(f"{data}/{rows}/hypclf" for data in ("clinc150", ED) for rows in KINDS_OF_LABEL),
+    *(
+        f"tib/{rows}/{model}"
+        for rows in ("0", "300", "1000", "all")
+        for model in ("frozen", "frozen_tree")
     ),
-    "full/goemotions/lasting_margins": Experiment(
-        "goemotions", hypemo(LastingMarginsClassifier)
-    ),
-    "full/goemotions/unnormalised": Experiment("goemotions", hypemo(pooling="mean")),
-    # For comparing encoders by time too, so run it alone on an idle machine.
-    "encoders": Experiment("banking77_5", INTENT_VARIANTS["default"], is_few_shot=True),
-    "groups/flat": Experiment("valueeval", hypemo(**FLAT)),
-}
-for task in (ED, "goemotions"):
-    make = hypemo(HypEmoClassifier.from_paper, detach_weight=False)
-    EXPERIMENTS[f"paper/{task}/attached"] = Experiment(task, make)
-for size, encoder in {"default": SMALL, "base": BASE}.items():
-    for task, maker in DEFAULTS.items():
-        EXPERIMENTS[f"{size}/{task}"] = Experiment(task, maker(encoder=encoder))
-    EXPERIMENTS[f"{size}/valueeval/merged"] = Experiment(
-        "valueeval", grouped(encoder=encoder), trains_on_validation=True
-    )
-for task in (ED, "clinc150", "goemotions"):
-    for name, settings in HIERARCHY_VARIANTS.items():
-        EXPERIMENTS[f"full/{task}/{name}"] = Experiment(task, hypemo(**settings))
-        EXPERIMENTS[f"few/{task}/{name}"] = Experiment(task, hypemo(**settings), 10)
-    del EXPERIMENTS[f"full/{task}/default"]
-    for name, make in BASELINES.items():
-        EXPERIMENTS[f"few/{task}/{name}"] = Experiment(task, make, 10)
-for rate in RATES:
-    make = hypemo(learning_rate=rate)
-    EXPERIMENTS[f"few/{ED}/rate/{rate}"] = Experiment(ED, make, 10)
-for task in INTENTS:
-    for name, make in (INTENT_VARIANTS | BASELINES).items():
-        EXPERIMENTS[f"intents/{task}/{name}"] = Experiment(task, make, is_few_shot=True)
-for task, n_rows in {ED: 10, "clinc150": 10, "naics": 2}.items():
-    for name, make in {
-        "default": hypemo(),
-        "cross_entropy": hypemo(**PLAIN),
-        "shuffled": hypemo(hierarchy=shuffled_hierarchy),
-        "tree_margins": hypemo(TreeMarginsClassifier),
-        "one_margin": hypemo(OneMarginClassifier),
-    }.items():
-        EXPERIMENTS[f"few/{task}/{name}"] = Experiment(task, make, n_rows)
-for task, n_rows, rest in product(
-    (ED, "clinc150", "clinc150_zipf", "naics", "banking77"),
-    (0, 1, 2, 5, 10),
-    (None, "blank", "branch"),
-):
-    make, name = hypemo(classes="leaves"), f"mix/{task}/{n_rows}/{rest or 'alone'}"
-    EXPERIMENTS[name] = Experiment(task, make, mix=(n_rows, rest))
-for name, settings in GROUP_VARIANTS.items():
-    EXPERIMENTS[f"groups/{name}"] = Experiment("valueeval", grouped(**settings))
-for name, settings in HYPEMO_ABLATIONS.items():
-    EXPERIMENTS[f"ablation/{name}"] = Experiment(ED, hypemo(**EQ_7 | settings))
-for name, classes in HARD_SUBSETS.items():
-    for loss in ("hypemo", "cross_entropy"):
-        make = hypemo(**EQ_7 | {"loss": loss})
-        EXPERIMENTS[f"hard/{name}/{loss}"] = Experiment(ED, make, classes=classes)
-for name, make in {
-    "default": hypemo(max_epochs=3),
-    "eq_7": hypemo(**EQ_7, max_epochs=3),
-    "eq_7_detached": hypemo(**EQ_7, detach_weight=True, max_epochs=3),
-}.items():
-    EXPERIMENTS[f"candidates/{name}"] = Experiment(ED, make, 150)
-for epsilon in (0.025, 0.05, 0.1, 0.2):
-    make = hypemo(adversarial_epsilon=epsilon, max_epochs=3)
-    EXPERIMENTS[f"candidates/adversarial/{epsilon}"] = Experiment(ED, make, 150)
+]
 
 
-def full_model(task: Task, path: Path, **settings) -> HypEmoClassifier:
-    """Fit the defaults on all the training rows, unless the file has that model."""
+def training_rows(task: Task, rows: str, seed: int) -> Split:
+    if rows == "all":
+        return task.train
+    count, _, rest = rows.partition("+")
+    if not rest:
+        return task.few_rows(int(count), seed)
+    X, y = task.train
+    others = task.top_branches(y) if rest == "branches" else None
+    return Split(X, np.where(task.turns(seed) < int(count), y, others))
+
+
+def default_classifier(task: Task, bench: Bench, seed: int):
+    """Return what a user would make: the defaults, and what the data set knows."""
+    settings = {"label_descriptions": task.descriptions, **bench.settings(seed)}
+    if task.is_multilabel:
+        return GroupedBertClassifier(**settings)
+    is_flat = len(task.hierarchy.nodes) == len(task.hierarchy.leaves) + 1
+    return HypEmoClassifier("auto" if is_flat else task.hierarchy, **settings)
+
+
+def paper_classifier(task: Task, bench: Bench, seed: int):
+    if task.is_multilabel:
+        groups = None if bench.tiny else "valueeval"
+        clf = GroupedBertClassifier.from_paper(label_groups=groups)
+    else:
+        clf = HypEmoClassifier.from_paper(hierarchy=task.hierarchy)
+    settings = bench.settings(seed) | {"encoder": bench.encoder(clf.encoder)}
+    return clf.set_params(label_descriptions=task.descriptions, **settings)
+
+
+def make_model(experiment: str, task: Task, bench: Bench, seed: int):
+    data, rows, model = experiment.split("/")
+    clf = default_classifier(task, bench, seed)
+    settings = {"label_descriptions": task.descriptions, **bench.settings(seed)}
+    match model:
+        case "hypclf" if rows in KINDS_OF_LABEL:
+            return clf.set_params(classes="leaves")
+        case "hypclf":
+            return clf
+        case "mpnet" | "roberta" | "modernbert":
+            return clf.set_params(encoder=bench.encoder(ENCODERS[model]))
+        case "frozen":
+            return clf.set_params(n_trainable_layers=0)
+        case "frozen_tree":
+            return HypEmoClassifier(task.hierarchy, n_trainable_layers=0, **settings)
+        case "token_table":
+            return clf.set_params(n_layers=0)
+        case "flat":
+            return HypEmoClassifier(None, loss="cross_entropy", **settings)
+        case "paper":
+            return paper_classifier(task, bench, seed)
+        case "paper_thresholds":
+            return paper_classifier(task, bench, seed).set_params(threshold="auto")
+        case "plain":
+            return clf.set_params(**PLAIN, **PLAIN_RATES[ED if data == ED else rows])
+        case "setfit":
+            n_pairs = SETFIT_PAIRS_ON_ED if data == ED else SETFIT_PAIRS
+            return SetFitClassifier(clf.encoder, n_pairs, SETFIT_RATE, clf.device, seed)
+        case "logistic":
+            return FrozenLogistic(metric_of(data), bench.settings(seed))
+        case "svm":
+            return TfidfSvm(metric_of(data))
+    raise ValueError(f"There is no model {model!r}.")
+
+
+def fit(experiment: str, task: Task, bench: Bench, seed: int):
+    """Return the experiment's fitted model, and the processor seconds that it took."""
+    case, _, _ = experiment.rpartition("/")
+    clf, validation = make_model(experiment, task, bench, seed), {}
+    if case in PAPERS_DATA or isinstance(clf, LinearPeer):
+        validation = {"X_val": task.validation.X, "y_val": task.validation.y}
+    if case in PAPERS_DATA and hasattr(clf, "checkpoint_dir"):
+        clf.set_params(checkpoint_dir=bench.work_dir / "checkpoints")
+    X, y = training_rows(task, experiment.split("/")[1], seed)
+    start = time.process_time()
+    clf.fit(X, y, **validation)
+    return clf, time.process_time() - start
+
+
+def fitted(experiment: str, task: Task, bench: Bench, seed: int = 0):
+    """Return what `fit` does, from the work folder if it has been run before."""
+    path = bench.work_dir / "models" / f"{experiment}/{seed}.joblib"
     if not path.exists():
-        clf = hypemo(random_state=0, **settings)(task, 0).fit(*task.train)
         path.parent.mkdir(parents=True, exist_ok=True)
-        save(clf, path)
-    return load(path)
+        joblib.dump(fit(experiment, task, bench, seed), path)
+    return joblib.load(path)

@@ -1,14 +1,7 @@
-"""The public data sets that the benchmarks use, read from one folder.
-
-The folder holds ``goemotions/`` and ``valueeval/`` (downloaded if absent),
-``empathetic_dialogues/`` as HypEmo's authors released it, ``clinc150/``,
-``banking77/``, ``naics/`` and ``tib/``.
-"""
+"""The public data sets that the benchmarks use. docs/results.md lists their files."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,81 +9,92 @@ import numpy as np
 import pandas as pd
 
 from hypclf import LabelHierarchy
-from hypclf._labels.lookup import locate, top_branches
 from hypclf.datasets import fetch_goemotions, fetch_valueeval
 
 SUBSETS = ("train", "validation", "test")
+# The data sets with several labels a text, and the score that each is known by.
+SEVERAL_LABELS = {
+    "goemotions_multilabel": "macro_f1",
+    "valueeval": "official_f1",
+    "tib": "micro_f1",
+}
 
 
 class Split(NamedTuple):
+    """Texts, as an array or a table, and their classes or their table of 0 and 1."""
+
     X: Any
     y: Any
+
+    def take(self, rows: np.ndarray) -> "Split":
+        return Split(*(part.take(rows, axis=0) for part in self))
+
+    def where(self, is_kept: np.ndarray) -> "Split":
+        return self.take(np.flatnonzero(is_kept))
 
 
 @dataclass(frozen=True)
 class Task:
     train: Split
-    validation: Split | None
+    validation: Split
     test: Split
     hierarchy: LabelHierarchy
     descriptions: dict[str, str] | None = None
+    unknown: np.ndarray | None = None  # test texts that belong to no class
+    published: dict[int, Split] = field(default_factory=dict)  # by rows a class
 
-    def few_shot(self, n_rows: int, seed: int) -> "Task":
-        """Keep a random ``n_rows`` training rows of each class, or all that it has."""
-        X, y = self.train
-        if pd.Series(y).value_counts().min() >= n_rows:
-            rows = pd.Series(y).groupby(y).sample(n_rows, random_state=seed).index
-        else:
-            shuffled = pd.Series(y).sample(frac=1, random_state=seed)
-            rows = shuffled.groupby(shuffled).head(n_rows).index
-        return replace(self, train=Split(X[rows], y[rows]))
+    @property
+    def is_multilabel(self) -> bool:
+        return self.train.y.ndim == 2
 
-    def mixed(self, n_rows: int, rest: str | None, seed: int) -> "Task":
-        """Label ``n_rows`` of each class, and give the rest "branch", "blank" or None.
+    def few_rows(self, n_rows: int, seed: int) -> Split:
+        """Return so many training rows of each class, or with several labels in all."""
+        if n_rows in self.published:
+            return self.published[n_rows]
+        if self.is_multilabel:
+            order = np.random.default_rng(seed).permutation(len(self.train.y))
+            return self.train.take(order[:n_rows])
+        labels = pd.Series(self.train.y)
+        if labels.value_counts().min() < n_rows:  # A small class gives all that it has.
+            return self.train.where(self.turns(seed) < n_rows)
+        drawn = labels.groupby(labels).sample(n_rows, random_state=seed)
+        return self.train.take(drawn.index.to_numpy())
 
-        With None they are dropped.
-        """
-        X, y = self.train
-        shuffled = pd.Series(y).sample(frac=1, random_state=seed)
-        exact = shuffled.groupby(shuffled).cumcount().sort_index().to_numpy() < n_rows
-        if rest is None:
-            return replace(self, train=Split(X[exact], y[exact]))
-        nodes = np.array(self.hierarchy.nodes, dtype=object)
-        branches = nodes[top_branches(self.hierarchy)[locate(self.hierarchy, y)]]
-        y = np.where(exact, y, branches if rest == "branch" else None)
-        return replace(self, train=Split(X, y))
+    def turns(self, seed: int) -> np.ndarray:
+        """Return each training row's place among those of its class, once shuffled."""
+        shuffled = pd.Series(self.train.y).sample(frac=1, random_state=seed)
+        return shuffled.groupby(shuffled).cumcount().sort_index().to_numpy()
 
-    def zipf(self) -> "Task":
-        """Thin out every split, so that past the eighth, classes follow Zipf's law."""
-        rng, classes = np.random.default_rng(0), self.hierarchy.leaves
-        share = dict(zip(classes, 8 / (1 + rng.permutation(len(classes))), strict=True))
-        splits = {}
-        for subset in SUBSETS:
-            X, y = getattr(self, subset)
-            kept = rng.random(len(y)) < [share[label] for label in y]
-            splits[subset] = Split(X[kept], y[kept])
-        return replace(self, **splits)
+    def top_branches(self, labels: np.ndarray) -> np.ndarray:
+        """Return each label's root, or with a single root its node just below that."""
+        tree, depth = self.hierarchy, int(len(self.hierarchy.roots) == 1)
+        branches = {
+            label: (*tree.ancestors(label), label)[depth] for label in {*labels}
+        }
+        return np.array([branches[label] for label in labels], dtype=object)
 
-    def merged(self) -> "Task":
-        """Add the validation rows of a table to its training rows."""
-        pairs = zip(self.train, self.validation, strict=True)
-        train = Split(*(pd.concat(pair, ignore_index=True) for pair in pairs))
-        return replace(self, train=train, validation=None)
-
-    def only(self, classes: list[str]) -> "Task":
-        """Keep the rows of these classes."""
+    def without(self, classes: list[str]) -> "Task":
+        """Drop these classes, whose test texts then belong nowhere."""
         splits = {subset: getattr(self, subset) for subset in SUBSETS}
-        return replace(
-            self,
-            **{
-                subset: Split(X[np.isin(y, classes)], y[np.isin(y, classes)])
-                for subset, (X, y) in splits.items()
-            },
-        )
+        kept = {
+            name: rows.where(~np.isin(rows.y, classes)) for name, rows in splits.items()
+        }
+        unknown = self.test.X[np.isin(self.test.y, classes)]
+        return replace(self, **kept, unknown=unknown, published={})
 
 
 def _split(X: Any, y: Any) -> Split:
     return Split(np.array(X, dtype=object), np.array(y, dtype=object))
+
+
+def _read(path: Path) -> Split:
+    table = pd.read_csv(path, keep_default_na=False)
+    return _split(table["text"], table["label"])
+
+
+def _published_splits(folder: Path) -> dict[int, Split]:
+    """Return the few rows on which the figures in print were trained."""
+    return {n_rows: _read(folder / f"train_{n_rows}.csv") for n_rows in (5, 10)}
 
 
 def empathetic_dialogues(folder: Path) -> Task:
@@ -138,18 +142,16 @@ def clinc150(folder: Path) -> Task:
     ]
     # The prefix keeps a domain apart from an intent of the same name.
     hierarchy = LabelHierarchy({f"domain {k}": v for k, v in domains.items()})
-    return Task(*splits, hierarchy)
-
-
-def clinc150_zipf(folder: Path) -> Task:
-    return clinc150(folder).zipf()
+    unknown = np.array([text for text, _ in rows["oos_test"]], dtype=object)
+    published = _published_splits(folder / "clinc150")
+    return Task(*splits, hierarchy, unknown=unknown, published=published)
 
 
 def banking77(folder: Path) -> Task:
-    names = ("train", "valid", "test")
-    tables = [pd.read_csv(folder / "banking77" / f"{name}.csv") for name in names]
-    splits = [_split(table["text"], table["label"]) for table in tables]
-    return Task(*splits, LabelHierarchy({"root": set(tables[0]["label"])}))
+    folder = folder / "banking77"
+    splits = [_read(folder / f"{name}.csv") for name in ("train", "valid", "test")]
+    flat = LabelHierarchy({"root": set(splits[0].y)})
+    return Task(*splits, flat, published=_published_splits(folder))
 
 
 def naics(folder: Path) -> Task:
@@ -184,28 +186,16 @@ def tib(folder: Path) -> Task:
     return Task(*splits, LabelHierarchy(taxonomy[["parent", "code"]]), descriptions)
 
 
-def published_few_shot(task: Callable, n_rows: int, folder: Path) -> Task:
-    """Return the few rows on which the figures in print were trained."""
-    table = pd.read_csv(folder / task.__name__ / f"train_{n_rows}.csv")
-    return replace(task(folder), train=_split(table["text"], table["label"]))
-
-
-TASKS = {
-    task.__name__: task
-    for task in (
+READERS = {
+    reader.__name__: reader
+    for reader in (
+        banking77,
+        clinc150,
+        naics,
         empathetic_dialogues,
         goemotions,
         goemotions_multilabel,
         valueeval,
-        clinc150,
-        clinc150_zipf,
-        banking77,
-        naics,
         tib,
     )
-}
-TASKS |= {
-    f"{task.__name__}_{n_rows}": partial(published_few_shot, task, n_rows)
-    for task in (banking77, clinc150)
-    for n_rows in (5, 10)
 }

@@ -1,4 +1,4 @@
-"""The named fields in which an encoder is saved. docs/saving.md describes each."""
+"""The named fields in which an encoder is saved. docs/formats.md lists them."""
 
 import hashlib
 import json

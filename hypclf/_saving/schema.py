@@ -1,4 +1,4 @@
-"""The named fields in which a model is saved. docs/saving.md describes each.
+"""The named fields in which a model is saved. docs/formats.md lists them.
 
 These names are the format. Attributes may be renamed freely, as long as the two
 functions here still give and take the same fields.

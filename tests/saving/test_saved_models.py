@@ -32,7 +32,9 @@ def test_every_format_has_saved_models():
 
 
 @pytest.mark.filterwarnings(
-    "ignore:.*were truncated", "ignore::sklearn.exceptions.InconsistentVersionWarning"
+    "ignore:.*were truncated",
+    "ignore:.*unknown tokens",
+    "ignore::sklearn.exceptions.InconsistentVersionWarning",
 )
 @pytest.mark.parametrize("file", FILES, ids=lambda p: f"{p.parent.name}/{p.stem}")
 def test_a_saved_model_opens_whole_and_answers_the_same(file, tmp_path):
@@ -61,7 +63,7 @@ def test_a_scorer_and_scikit_learns_settings_come_back(file, tmp_path):
 
 
 def test_the_manual_names_every_field_of_the_format(models):
-    manual = (Path(__file__).parents[2] / "docs" / "saving.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
     document = json.loads(to_plain(models["hypemo"][0])["document"])["estimator"]
     names = {*document, *document["fitted"]}
     for node in document["fitted"].values():

@@ -1,0 +1,62 @@
+"""Recorded figures, as the cells of a table. One that was not measured is empty."""
+
+from collections import defaultdict
+
+import numpy as np
+
+
+class Records:
+    """Each figure is the mean over an experiment's seeds.
+
+    Attributes
+    ----------
+    used : set of str
+        The experiments of which a figure has been asked for and found.
+    n_found : int
+        How many times that has happened.
+    """
+
+    def __init__(self, records: list[dict]):
+        self.runs, self.used, self.n_found = defaultdict(list), set(), 0
+        for record in records:
+            self.runs[record["experiment"]].append(record)
+
+    def values(self, experiment: str, figure: str) -> list[float]:
+        values = [run[figure] for run in self.runs.get(experiment, []) if figure in run]
+        if values:
+            self.used.add(experiment)
+            self.n_found += 1
+        return values
+
+    def number(self, experiment: str, figure: str, form: str = ",.0f") -> str:
+        values = self.values(experiment, figure)
+        return format(np.mean(values), form) if values else ""
+
+    def percent(self, experiment: str, figure: str = "accuracy") -> str:
+        values = self.values(experiment, figure)
+        return f"{100 * np.mean(values):.1f}" if values else ""
+
+    def ratio(self, above: tuple[str, str], below: tuple[str, str]) -> str:
+        """Divide one (experiment, figure) by another."""
+        above, below = self.values(*above), self.values(*below)
+        return f"{np.mean(above) / np.mean(below):.2f}" if above and below else ""
+
+    def n_seeds(self, experiment: str) -> str:
+        return str(len(self.runs.get(experiment, [])))
+
+    def difference(self, first: str, second: str, figure: str) -> str:
+        """Return one experiment's lead over another in points, on the seeds of both."""
+        seeds = [
+            {
+                run["seed"]: run[figure]
+                for run in self.runs.get(name, [])
+                if figure in run
+            }
+            for name in (first, second)
+        ]
+        gaps = [seeds[0][seed] - seeds[1][seed] for seed in seeds[0].keys() & seeds[1]]
+        if not gaps:
+            return ""
+        self.used |= {first, second}
+        self.n_found += 1
+        return f"{100 * np.mean(gaps):+.1f}"

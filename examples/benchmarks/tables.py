@@ -1,0 +1,304 @@
+"""The docs' tables. Each function yields a header, and then the rows."""
+
+from experiments import ED, FEW_INTENTS, KINDS_OF_LABEL, PAPERS_DATA, ROWS
+from tasks import SEVERAL_LABELS
+
+NAMES = {
+    "banking77": "BANKING77",
+    "clinc150": "CLINC150",
+    "naics": "NAICS",
+    ED: "EmpatheticDialogues",
+    "goemotions": "GoEmotions",
+    "goemotions_multilabel": "GoEmotions, several labels",
+    "valueeval": "ValueEval",
+    "tib": "TIB-SID",
+}
+# docs/results.md says where these are from.
+BEST_IN_PRINT = {
+    "banking77/5": "85.2, FastFit",
+    "banking77/10": "89.8, ICDA",
+    "clinc150/5": "93.4, FastFit",
+    "clinc150/10": "95.3, FastFit",
+    f"{ED}/all": "61.2, SEAN-GNN",
+    "goemotions/all": "67.6, SEAN-GNN",
+    "valueeval/all": "56.1, an ensemble",
+}
+IN_THE_PAPER = {f"{ED}/all": "59.6", "goemotions/all": "65.4", "valueeval/all": "37.6"}
+
+
+def _case(case):
+    """Return the names of a case's data and rows."""
+    data, rows = case.split("/")
+    is_per_class = rows != "all" and data not in SEVERAL_LABELS
+    return [NAMES[data], f"{rows} a class" if is_per_class else rows]
+
+
+def _scores(r, case, models):
+    """Return each model's score, of the kind that the data set is known by."""
+    figure = SEVERAL_LABELS.get(case.partition("/")[0], "accuracy")
+    return [r.percent(f"{case}/{model}", figure) for model in models]
+
+
+def headline(r):
+    yield ["Test score", "Rows", "hypclf", "Frozen encoder, logistic", "TF-IDF, SVM"]
+    for case, what in {
+        "clinc150/10": "Accuracy on 150 intents",
+        "naics/all": "Accuracy on 1,063 industry codes",
+        f"{ED}/all": "Accuracy on 32 emotions",
+        "tib/300": "Micro F1 on 435 library subjects",
+    }.items():
+        yield [what, _case(case)[1], *_scores(r, case, ["hypclf", "logistic", "svm"])]
+
+
+def results(r):
+    models = ["hypclf", "logistic", "svm", "plain", "setfit"]
+    yield ["Data", "Rows", "hypclf", "Logistic", "SVM", "Plain", "SetFit", "ECE"]
+    for case in (f"{data}/{rows}" for data in ROWS for rows in ROWS[data]):
+        error = r.percent(f"{case}/hypclf", "calibration_error")
+        yield [*_case(case), *_scores(r, case, models), error]
+
+
+def base_size(r):
+    yield ["Data", "Rows", "Encoder", "hypclf", "The best in print"]
+    for case in FEW_INTENTS + PAPERS_DATA:
+        model, name = "roberta", "roberta-base"
+        if case in FEW_INTENTS:
+            model, name = "mpnet", "all-mpnet-base-v2"
+        yield [*_case(case), name, *_scores(r, case, [model]), BEST_IN_PRINT[case]]
+
+
+def structure(r):
+    yield ["Data", "Rows", "Seeds", "Gain in score", "Change in wrong top branches"]
+    cases = ["clinc150/10", "naics/2", f"{ED}/10", "clinc150/all"]
+    for case in [*cases, "valueeval/300", "valueeval/all"]:
+        figure = SEVERAL_LABELS.get(case.partition("/")[0], "accuracy")
+        pair = f"{case}/hypclf", f"{case}/flat"
+        changes = [r.difference(*pair, figure), r.difference(*pair, "wrong_branch")]
+        yield [*_case(case), r.n_seeds(pair[1]), *changes]
+
+
+def papers(r):
+    yield ["Data", "Method", "`from_paper()`", "The paper"]
+    for case in PAPERS_DATA:
+        method = "Grouped BERT" if case == "valueeval/all" else "HypEmo"
+        yield [_case(case)[0], method, *_scores(r, case, ["paper"]), IN_THE_PAPER[case]]
+    tuned = _scores(r, "valueeval/all", ["paper_thresholds"])
+    yield ["ValueEval", 'With `threshold="auto"`', *tuned, ""]
+
+
+def encoders(r):
+    yield ["`encoder`", "Accuracy from five rows a class", "Time to fit"]
+    for model, name in {
+        "hypclf": "sentence-transformers/all-MiniLM-L6-v2",
+        "mpnet": "sentence-transformers/all-mpnet-base-v2",
+        "roberta": "FacebookAI/roberta-base",
+        "modernbert": "answerdotai/ModernBERT-base",
+    }.items():
+        run = f"banking77/5/{model}"
+        yield [f"`{name}`", r.percent(run), r.number(run, "processor_seconds") + " s"]
+
+
+def kinds_of_label(r):
+    yield ["Test accuracy from", NAMES["clinc150"], NAMES[ED]]
+    kinds = ["The names and the tree", "Those and unlabelled texts"]
+    kinds.append("Those and each text's top branch")
+    for kind, rows in zip(kinds, KINDS_OF_LABEL, strict=True):
+        yield [kind, *(r.percent(f"{data}/{rows}/hypclf") for data in ("clinc150", ED))]
+
+
+def choosing(r):
+    yield ["Data", "Seeds", "Rows", "Chosen", "Random", "Three times as many random"]
+    for data in "clinc150", "banking77", "naics", ED:
+        run, ways = f"choosing/{data}", ["chosen", "random", "three_times_random"]
+        yield [
+            NAMES[data],
+            r.n_seeds(run),
+            r.number(run, "rows"),
+            *(r.percent(run, way) for way in ways),
+        ]
+
+
+def tagging(r):
+    yield ["Micro F1 from so many rows", "0", "300", "1,000", "5,000"]
+    for model, name in {
+        "frozen": "`GroupedBertClassifier`",
+        "frozen_tree": "`HypEmoClassifier` with the taxonomy",
+    }.items():
+        runs = (f"tib/{rows}/{model}" for rows in ("0", "300", "1000", "all"))
+        yield [name, *(r.percent(run, "micro_f1") for run in runs)]
+
+
+def updates(r):
+    yield ["The update", "Before", "After", "A refit on all the rows"]
+    for what, scenario, figures in [
+        ("Ten rounds of one row a class", "rounds", None),
+        ("Fifty rows for each of ten classes, in turn", "some_classes", None),
+        ("A hundred of the model's mistakes", "mistakes", None),
+        (
+            "Accuracy on those texts, five updates later",
+            "mistakes",
+            ["", "corrected_later", ""],
+        ),
+        ("Fifteen new classes", "new_classes", None),
+        (
+            "Accuracy on the new classes alone",
+            "new_classes",
+            ["", "after_on_new", "refit_on_new"],
+        ),
+        (
+            "NAICS's codes are split, with no rows",
+            "split",
+            ["first_child", "no_rows", ""],
+        ),
+        ("The same split, with five rows a class", "split", ["", "five_rows", "refit"]),
+    ]:
+        figures = figures or ["before", "after", "refit"]
+        yield [what, *(r.percent(f"updates/{scenario}", name) for name in figures)]
+
+
+def selective(r):
+    yield ["Data", "`max_error`", "hypclf answers", "Wrong", "An SVM answers", "Wrong"]
+    for data in "naics", "banking77", "clinc150":
+        runs = [f"selective/{data}/{model}" for model in ("hypclf", "svm")]
+        shares = [
+            r.percent(run, name) for run in runs for name in ("answered", "wrong")
+        ]
+        yield [NAMES[data], r.percent(runs[0], "max_error"), *shares]
+
+
+def backoff(r):
+    yield ["Data", "Asked", "Covered", "A class", "An inner node", "Abstains"]
+    figures = ["asked", "covered", "classes", "inner_nodes", "abstentions"]
+    for data in ED, "clinc150":
+        yield [NAMES[data], *(r.percent(f"backoff/{data}", name) for name in figures)]
+
+
+def unknown(r):
+    yield ["Unknown texts", "Rejected", "Ordinary texts rejected"]
+    for data, what in {
+        "clinc150": "CLINC150's out-of-scope rows",
+        "banking77": "A quarter of BANKING77's classes",
+    }.items():
+        run = f"unknown/{data}"
+        yield [what, r.percent(run, "unknown"), r.percent(run, "ordinary")]
+
+
+def mislabelled(r):
+    yield ["Data", "`label_issues`", "cleanlab"]
+    for data in "clinc150", "banking77":
+        run = f"mislabelled/{data}"
+        yield [NAMES[data], r.percent(run, "hypclf"), r.percent(run, "cleanlab")]
+
+
+def serving(r):
+    yield [
+        "",
+        "Accuracy",
+        "Short texts/s",
+        "Long texts/s",
+        "One text, ms",
+        "Start, s",
+        "Peak MB",
+    ]
+    for way, name in {
+        "load": "`hypclf.load`",
+        "float32": "float32 export",
+        "int8": "int8 export",
+        "cascade": "int8 cascade",
+        "token_table": "int8, `n_layers=0`",
+        "pipeline": "transformers' `pipeline`",
+        "usual_int8": "The usual int8",
+        "model2vec": "model2vec",
+    }.items():
+        run = f"deploying/clinc150/{way}"
+        rates = [r.number(run, "short_a_second"), r.number(run, "long_a_second")]
+        times = [
+            r.number(run, "one_text_ms", ".1f"),
+            r.number(run, "start_seconds", ".1f"),
+        ]
+        yield [name, r.percent(run), *rates, *times, r.number(run, "peak_mb")]
+
+
+def cascade(r):
+    yield ["Data", "Times as fast", "Same answer", "Change in accuracy"]
+    for data in "clinc150", "banking77", ED:
+        fast, full = f"deploying/{data}/cascade", f"deploying/{data}/int8"
+        yield [
+            NAMES[data],
+            r.ratio((fast, "short_a_second"), (full, "short_a_second")),
+            r.percent(fast, "agreement"),
+            r.difference(fast, full, "accuracy"),
+        ]
+
+
+def epoch(r):
+    yield ["Encoder", "Texts", "Precision", "hypclf", "`Trainer`", "Times as fast"]
+    for run in sorted(name for name in r.runs if name.startswith("speed/")):
+        _, encoder, texts, n_rows, precision = run.split("/")
+        row = [encoder, f"{int(n_rows):,} {texts}", precision]
+        for job in "hypclf", "trainer":
+            memory = r.number(run, f"{job}_gb", ".1f")
+            row.append(f"{r.number(run, f'{job}_seconds')} s, {memory} GB")
+        yield [*row, r.ratio((run, "trainer_seconds"), (run, "hypclf_seconds"))]
+
+
+def time_to_accuracy(r):
+    yield ["", "Seconds", "Points more accurate"]
+    for way, name in {
+        "trainer": "`Trainer`, tuned",
+        "hypclf": "hypclf",
+        "one_epoch": "hypclf with `max_epochs=1`",
+    }.items():
+        run = f"time_to_accuracy/{way}"
+        lead = r.difference(run, "time_to_accuracy/trainer", "accuracy")
+        yield [name, r.number(run, "seconds"), "" if way == "trainer" else lead]
+
+
+def scaling(r):
+    yield ["Job", "Seconds", "Peak GB"]
+    for job, what in {
+        "fit": "Fit 20,000 rows of 5,000 classes",
+        "predict": "Predict 200,000 rows with that model",
+        "update": "Update it with 100 rows",
+        "unlabelled": "Fit 150 classes with 150,000 unlabelled rows",
+    }.items():
+        run = f"scaling/{job}"
+        yield [what, r.number(run, "seconds", ".1f"), r.number(run, "peak_gb", ".1f")]
+
+
+def embedder(r):
+    yield ["WordNet", "Seconds", "MAP", "Mean rank", "Nickel and Kiela's"]
+    for part, what, published in [
+        ("mammals", "1,180 mammals in 5 dimensions", "0.927, 1.26"),
+        ("nouns", "82,115 nouns in 10", "0.851, 4.02"),
+    ]:
+        run = f"embedder/{part}"
+        scores = [r.number(run, "map", ".3f"), r.number(run, "mean_rank", ".2f")]
+        yield [what, r.number(run, "seconds"), *scores, published]
+
+
+TABLES = {
+    table.__name__: table
+    for table in (
+        headline,
+        results,
+        base_size,
+        structure,
+        papers,
+        encoders,
+        kinds_of_label,
+        choosing,
+        tagging,
+        updates,
+        selective,
+        backoff,
+        unknown,
+        mislabelled,
+        serving,
+        cascade,
+        epoch,
+        time_to_accuracy,
+        scaling,
+        embedder,
+    )
+}
