@@ -121,10 +121,8 @@ def goemotions(folder: Path) -> Task:
 
 
 def goemotions_multilabel(folder: Path) -> Task:
-    splits = [
-        Split(*fetch_goemotions(subset=subset, data_home=folder, return_X_y=True))
-        for subset in SUBSETS
-    ]
+    bunches = [fetch_goemotions(subset=subset, data_home=folder) for subset in SUBSETS]
+    splits = [Split(np.array(bunch.data, object), bunch.target) for bunch in bunches]
     return Task(*splits, LabelHierarchy("goemotions"))
 
 

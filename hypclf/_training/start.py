@@ -190,7 +190,7 @@ def _start(
         found = cross_validate_several(vectors, sample.targets, prior, parameters)
         return _Start(belief, *found, train)
 
-    if _fine_tunes_on_the_sample(train, sample):
+    if _fine_tunes_on_the_sample(train, names, sample):
         # Whitening would fit those very rows, and leave the encoder little to learn.
         parameters = replace(parameters, whitens=False)
     log_priors = sample.targets.prior_logits(np.ones(len(vectors)))
@@ -213,10 +213,11 @@ def _start(
     return _Start(belief, coefficients, None, rows)
 
 
-def _fine_tunes_on_the_sample(train: Examples, sample: _Sample) -> bool:
-    """Say whether the encoder will train mostly on the rows that place the labels."""
+def _fine_tunes_on_the_sample(train: Examples, names: Names, sample: _Sample) -> bool:
+    """Say whether an encoder's layers will train mostly on the sample's rows."""
     return (
         isinstance(train.inputs, TokenTable)
+        and bool(names.encoder and names.encoder.depth)
         and bool(train.targets.is_exact.all())
         and len(sample.vectors) > len(train) / 2
     )

@@ -93,3 +93,7 @@ def test_a_data_set_is_read_whole(name, sizes, n_labels, data_dir):
         == sizes
     )
     assert len({label for split in splits for label in split.y}) == n_labels
+    few = task.few_rows(1, seed=0)
+    assert (
+        len(few.X) == len(few.y) == (1 if task.is_multilabel else len({*task.train.y}))
+    )

@@ -27,17 +27,21 @@ def agreement(after, before):
 
 @pytest.mark.parametrize("params", [{}, {"n_trainable_layers": 0}])
 def test_rows_of_one_new_class_add_it_and_keep_the_others(classifier, tmp_path, params):
-    hypclf.save(classifier.set_params(**params).fit(X[OLD], y[OLD]), tmp_path / "model")
-    loaded = hypclf.load(tmp_path / "model")
-    loaded.set_params(warm_start=True, encoder="gone").fit(X[~OLD], y[~OLD])
+    is_new, recalls = Y_NEW == "sad", []
+    for seed in range(5):  # Where the tiny encoder puts an unseen word is luck.
+        classifier.set_params(**params, random_state=seed).fit(X[OLD], y[OLD])
+        hypclf.save(classifier, tmp_path / "model")
+        loaded = hypclf.load(tmp_path / "model")
+        loaded.set_params(warm_start=True, encoder="gone").fit(X[~OLD], y[~OLD])
 
-    assert loaded.classes_.tolist() == LABELS
-    known = X_NEW[Y_NEW != "sad"]
-    assert (
-        agreement(loaded.predict_proba(known), classifier.predict_proba(known)) > 0.97
-    )
-    assert loaded.score(X_NEW[Y_NEW == "sad"], Y_NEW[Y_NEW == "sad"]) > 0.4
-    assert loaded.score(X_NEW, Y_NEW) > 0.8
+        assert loaded.classes_.tolist() == LABELS
+        after, before = (
+            clf.predict_proba(X_NEW[~is_new]) for clf in (loaded, classifier)
+        )
+        assert agreement(after, before) > 0.97
+        assert loaded.score(X_NEW, Y_NEW) > 0.8
+        recalls.append(loaded.score(X_NEW[is_new], Y_NEW[is_new]))
+    assert np.mean(recalls) > 0.55
 
 
 def blobs(n_each, seed):

@@ -61,7 +61,7 @@ def test_code_and_folders_are_left_out_with_a_warning(models, path):
         "skorch_callbacks": [EpochTimer()],
     }
     unplain = copy.deepcopy(model).set_params(**settings)
-    with pytest.warns(UserWarning, match=f"without {', '.join(settings)}:"):
+    with pytest.warns(UserWarning, match=f"without .*{', '.join(settings)}, as"):
         hypclf.save(unplain, path)
     assert all(vars(unplain)[name] is value for name, value in settings.items())
     loaded = hypclf.load(path)
