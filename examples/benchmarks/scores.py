@@ -18,8 +18,13 @@ METRICS = {
 }
 
 
+def score_name(task_name: str) -> str:
+    """Return the name of the score that a data set is known by."""
+    return SEVERAL_LABELS.get(task_name, "accuracy")
+
+
 def metric_of(task_name: str):
-    return METRICS[SEVERAL_LABELS.get(task_name, "accuracy")]
+    return METRICS[score_name(task_name)]
 
 
 def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:

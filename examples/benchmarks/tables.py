@@ -1,6 +1,7 @@
 """The docs' tables. Each function yields a header, and then the rows."""
 
 from experiments import ED, FEW_INTENTS, KINDS_OF_LABEL, PAPERS_DATA, ROWS
+from scores import score_name
 from tasks import SEVERAL_LABELS
 
 NAMES = {
@@ -35,7 +36,7 @@ def _case(case):
 
 def _scores(r, case, models):
     """Return each model's score, of the kind that the data set is known by."""
-    figure = SEVERAL_LABELS.get(case.partition("/")[0], "accuracy")
+    figure = score_name(case.partition("/")[0])
     return [r.percent(f"{case}/{model}", figure) for model in models]
 
 
@@ -71,7 +72,7 @@ def structure(r):
     yield ["Data", "Rows", "Seeds", "Gain in score", "Change in wrong top branches"]
     cases = ["clinc150/10", "naics/2", f"{ED}/10", "clinc150/all"]
     for case in [*cases, "valueeval/300", "valueeval/all"]:
-        figure = SEVERAL_LABELS.get(case.partition("/")[0], "accuracy")
+        figure = score_name(case.partition("/")[0])
         pair = f"{case}/hypclf", f"{case}/flat"
         changes = [r.difference(*pair, figure), r.difference(*pair, "wrong_branch")]
         yield [*_case(case), r.n_seeds(pair[1]), *changes]
