@@ -61,7 +61,8 @@ def export_onnx(
         ``"int8"`` is faster and a quarter of the size, and changes a few answers.
     X_check : sequence of str, or table of str, default=None
         The texts to compare on. By default, the labels' names and a few odd texts.
-        For ``"int8"``, pass some hundreds of real ones.
+        For ``"int8"``, pass some hundreds of real ones. A model from names alone is
+        exported for the columns that these have.
     y_check : array-like of shape (n_samples,), default=None
         Their classes, on which a ``SelectiveClassifier`` in ``"int8"`` is calibrated
         again. Pass the rows that calibrated it. No other export uses them.
@@ -89,9 +90,9 @@ def export_onnx(
             f"export_onnx needs hypclf's `onnx` extra: pip install {' '.join(absent)}"
         )
     serving.disable_telemetry()
-    settings = settings_of(parts, precision)
     X = _own_texts(parts) if X_check is None else X_check
-    parts.model.columns.check(read_texts(X, "X_check")[1], "X_check")
+    parts = _with_columns_of(X, parts)
+    settings = settings_of(parts, precision)
     rows = None
     if parts.selective is not None and precision == "int8":
         rows = _calibration_rows(parts, X_check, y_check)
@@ -117,6 +118,16 @@ def export_onnx(
         settings["selective"]["threshold"] = finite(threshold)
         report = _compare(_with_settings(draft, settings), parts, X)
         return report | {"answer_rate": answer_rate}
+
+
+def _with_columns_of(X: Any, parts: Parts) -> Parts:
+    """Check the columns of X. A model that takes any is exported for those."""
+    columns = read_texts(X, "X_check")[1]
+    if not parts.model.takes_any_columns:
+        parts.model.columns.check(columns, "X_check")
+        return parts
+    model = replace(parts.model, columns=columns)
+    return replace(parts, classifier=parts.classifier._with(_model_=model))
 
 
 def _calibration_rows(parts: Parts, X: Any, y: Any) -> Calibration:

@@ -101,6 +101,15 @@ def test_long_columns_agree(of_table):
     assert_alike(served, clf, TABLE.assign(stance=["", *["very " * 30] * 95]))
 
 
+def test_a_model_from_names_is_exported_for_the_columns_of_its_check(
+    tiny_encoder, tmp_path
+):
+    clf = hypemo(encoder=tiny_encoder, classes="leaves", **QUICK).fit([], [])
+    hypclf.export_onnx(clf, tmp_path, X_check=TABLE)
+    assert_alike(OnnxClassifier(tmp_path), clf, TABLE)
+    assert len(clf.predict(X)) == len(X)  # The estimator still takes any.
+
+
 def test_rows_of_json_are_served_by_their_keys(of_table):
     clf, served = of_table
     rows = TABLE[TABLE.columns[::-1]].to_dict("records")
