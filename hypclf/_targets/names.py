@@ -23,7 +23,7 @@ def name_classes(classes: np.ndarray, label_names: Any) -> tuple[str, ...] | Non
     if are_strings and not any(isinstance(code, str) for code in by_code):
         _check_names_of_strings(values, by_code)
         return tuple(values)
-    return _look_up(values, by_code, "classes of y")
+    return look_up(values, by_code, "classes of y")
 
 
 def name_columns(
@@ -36,13 +36,13 @@ def name_columns(
         return columns
     by_code = read_label_names(label_names)
     if columns is not None and not by_code.keys().isdisjoint(columns):
-        return _look_up(columns, by_code, "columns of y")
+        return look_up(columns, by_code, "columns of y")
     if len(by_code) != n_labels:
         raise ValueError(
             f"label_names has {len(by_code)} names, but y has {n_labels} columns. "
             "Give one name a column, in the columns' order."
         )
-    names = _look_up(range(n_labels), by_code, "columns of y")
+    names = look_up(range(n_labels), by_code, "columns of y")
     position = {fold(column): index for index, column in enumerate(columns or ())}
     if moved := [n for i, n in enumerate(names) if position.get(fold(n), i) != i]:
         raise ValueError(
@@ -79,9 +79,10 @@ def read_label_names(label_names: Any) -> dict[Any, str]:
     return {code: str(name) for code, name in by_code.items()}
 
 
-def _look_up(
+def look_up(
     codes: Sequence[Any], by_code: dict[Any, str], what: str
 ) -> tuple[str, ...]:
+    """Return the name of each code, or say which of `what` have none."""
     if unnamed := [code for code in codes if code not in by_code]:
         raise ValueError(
             f"label_names has no name for these {what}: {show_some(unnamed)}. It names "

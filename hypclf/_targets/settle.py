@@ -12,7 +12,7 @@ from .accidents import refuse_printed_flags, warn_of_stray_classes
 from .cells import BLANK, Column, Table, read_y
 from .class_space import ClassSpace, PartialLabels
 from .multilabel_space import MultiLabelSpace
-from .names import name_classes, name_columns, read_label_names
+from .names import look_up, name_classes, name_columns, read_label_names
 from .space import LabelSpace
 from .targets import ClassSetTargets, Targets
 
@@ -119,7 +119,7 @@ def _given_classes(
         y, n_rows, multilabel=multilabel, blanks=partial.blanks(values.tolist())
     )
     if not isinstance(column, Column):
-        return _given_columns(column, values)
+        return _given_columns(column, values, name_of_code)
     refuse_printed_flags(column)
 
     if values.dtype == object and name_of_code and not column.holds_strings:
@@ -142,17 +142,22 @@ def _given_classes(
     return space, targets
 
 
-def _given_columns(table: Table, names: np.ndarray) -> tuple[MultiLabelSpace, Targets]:
+def _given_columns(
+    table: Table, values: np.ndarray, name_of_code: dict[Any, str]
+) -> tuple[MultiLabelSpace, Targets]:
     """Find the columns or the names of a multi-label y among the given labels."""
-    if table.names is None or names.dtype != object:
+    if table.names is None or values.dtype != object:
         raise ValueError(
             "classes can list the labels of a y with several a row only by name. Pass "
             "one class a row, a DataFrame or lists of names; or leave it at 'seen'."
         )
-    space = MultiLabelSpace(np.arange(len(names)), tuple(names), tuple(names))
+    names = columns = tuple(values)
+    if not name_of_code.keys().isdisjoint(columns):
+        names = look_up(columns, name_of_code, "classes")
+    space = MultiLabelSpace(np.arange(len(columns)), names, columns)
     positions = space.positions_of(table.names, "y")
     if unknown := [table.names[index] for index in np.flatnonzero(positions < 0)]:
-        raise ValueError(describe_unknown(unknown, names, "classes"))
+        raise ValueError(describe_unknown(unknown, values, "classes"))
     return space, space.encode_table(table, positions)
 
 

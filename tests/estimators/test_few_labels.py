@@ -62,6 +62,20 @@ def test_names_alone_keep_an_empty_tables_columns(clf):
         clf.predict(X)
 
 
+def test_label_names_name_the_listed_codes_of_a_tagger(clf):
+    name_of = dict(zip(["a1", "a2", "b1", "b2"], LABELS, strict=True))
+    code_of = {name: code for code, name in name_of.items()}
+    clf.set_params(classes=list(name_of), label_names=name_of, warm_start=True)
+    clf.fit([], pd.DataFrame(columns=list(name_of)))
+    assert clf.label_names_.tolist() == LABELS
+    assert clf.predict_proba(LABELS).argmax(axis=1).tolist() == [0, 1, 2, 3]
+
+    clf.fit(X, [[code_of[label]] for label in y])
+    assert clf.score(X_NEW, [[code_of[label]] for label in Y_NEW]) > 0.5
+    with pytest.raises(ValueError, match=r"no name for these classes: 'c1'"):
+        clf.set_params(classes=[*name_of, "c1"]).fit([], [])
+
+
 def test_descriptions_stand_in_for_codes(clf):
     clf.set_params(hierarchy={"1": ["11", "12"], "2": ["21", "22"]})
     with pytest.raises(ValueError, match=r"neither rows nor a readable name: '11'"):
