@@ -58,7 +58,7 @@ def test_lists_of_one_name_are_lists_to_a_multi_label_model(counts, texts, indic
     assert sorted(counts[-1].label_names_) == sorted(indicator)
 
 
-@pytest.mark.filterwarnings("ignore:A column-vector y")
+@pytest.mark.filterwarnings("error")
 def test_metrics_take_lists_that_mention_different_labels(tree):
     true, predicted = [["glad"], ["sad"]], [["glad", "proud"], []]
     assert metrics.hierarchical_recall_score(true, predicted, hierarchy=tree) == 0.5

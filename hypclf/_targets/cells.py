@@ -138,6 +138,14 @@ def read_y(
     return parsed
 
 
+def has_several_labels(y: Any) -> bool:
+    """Tell whether y is a table of several columns, or plainly lists of names."""
+    shape = getattr(y, "shape", [0])
+    if len(shape) == 2:
+        return shape[1] > 1
+    return _lists_of_names(y, multilabel=False) is not None
+
+
 def _parse(
     y: Any, name: str, multilabel: bool, blanks: Sequence[Any] | None
 ) -> Column | Table:

@@ -11,7 +11,7 @@ from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import ABSTAINED, lineage_matrix, locate
 from hypclf._sklearn import check_sample_weight
 
-from .cells import Column, Table, read_y
+from .cells import Table, has_several_labels, read_y
 from .multilabel_space import MultiLabelSpace
 from .names import name_classes, name_columns
 
@@ -58,10 +58,8 @@ def read_predictions(
     y_true: Any, y_pred: Any
 ) -> tuple[np.ndarray, np.ndarray, Columns]:
     """Read two targets of one shape, and the column names that either has."""
-    true = read_y(y_true, None, "y_true")
+    true = read_y(y_true, None, "y_true", multilabel=has_several_labels(y_pred))
     predicted = read_y(y_pred, None, "y_pred", multilabel=isinstance(true, Table))
-    if isinstance(true, Column) and isinstance(predicted, Table):
-        true = read_y(y_true, None, "y_true", multilabel=True)
     names = None
     if isinstance(true, Table) and isinstance(predicted, Table):
         true, predicted = (
