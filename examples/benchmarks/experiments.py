@@ -90,9 +90,13 @@ def training_rows(task: Task, rows: str, seed: int) -> Split:
     return Split(X, np.where(task.turns(seed) < int(count), y, others))
 
 
+def shared_settings(task: Task, bench: Bench, seed: int) -> dict:
+    return {"label_descriptions": task.descriptions, **bench.settings(seed)}
+
+
 def default_classifier(task: Task, bench: Bench, seed: int):
     """Return what a user would make: the defaults, and what the data set knows."""
-    settings = {"label_descriptions": task.descriptions, **bench.settings(seed)}
+    settings = shared_settings(task, bench, seed)
     if task.is_multilabel:
         return GroupedBertClassifier(**settings)
     is_flat = len(task.hierarchy.nodes) == len(task.hierarchy.leaves) + 1
@@ -105,14 +109,14 @@ def paper_classifier(task: Task, bench: Bench, seed: int):
         clf = GroupedBertClassifier.from_paper(label_groups=groups)
     else:
         clf = HypEmoClassifier.from_paper(hierarchy=task.hierarchy)
-    settings = bench.settings(seed) | {"encoder": bench.encoder(clf.encoder)}
-    return clf.set_params(label_descriptions=task.descriptions, **settings)
+    encoder = bench.encoder(clf.encoder)
+    return clf.set_params(**shared_settings(task, bench, seed) | {"encoder": encoder})
 
 
 def make_model(experiment: str, task: Task, bench: Bench, seed: int):
     data, rows, model = experiment.split("/")
     clf = default_classifier(task, bench, seed)
-    settings = {"label_descriptions": task.descriptions, **bench.settings(seed)}
+    settings = shared_settings(task, bench, seed)
     match model:
         case "hypclf" if rows in KINDS_OF_LABEL:
             return clf.set_params(classes="leaves")

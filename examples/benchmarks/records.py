@@ -21,8 +21,12 @@ class Records:
         for record in records:
             self.runs[record["experiment"]].append(record)
 
+    def by_seed(self, experiment: str, figure: str) -> dict[int, float]:
+        runs = self.runs.get(experiment, [])
+        return {run["seed"]: run[figure] for run in runs if figure in run}
+
     def values(self, experiment: str, figure: str) -> list[float]:
-        values = [run[figure] for run in self.runs.get(experiment, []) if figure in run]
+        values = list(self.by_seed(experiment, figure).values())
         if values:
             self.used.add(experiment)
             self.n_found += 1
@@ -46,15 +50,8 @@ class Records:
 
     def difference(self, first: str, second: str, figure: str) -> str:
         """Return one experiment's lead over another in points, on the seeds of both."""
-        seeds = [
-            {
-                run["seed"]: run[figure]
-                for run in self.runs.get(name, [])
-                if figure in run
-            }
-            for name in (first, second)
-        ]
-        gaps = [seeds[0][seed] - seeds[1][seed] for seed in seeds[0].keys() & seeds[1]]
+        ours, theirs = self.by_seed(first, figure), self.by_seed(second, figure)
+        gaps = [ours[seed] - theirs[seed] for seed in ours if seed in theirs]
         if not gaps:
             return ""
         self.used |= {first, second}
