@@ -39,7 +39,7 @@ class LinearPeer(ClassifierMixin, BaseEstimator):
         self.classes_ = np.arange(y.shape[1]) if self.is_multilabel_ else np.unique(y)
         features, held = self.fit_features(X), self.features(X_val)
 
-        tried = []
+        best = -1
         for class_weight in [None, "balanced"] if self.is_multilabel_ else [None]:
             previous = -1
             for C in self.grid:
@@ -47,10 +47,10 @@ class LinearPeer(ClassifierMixin, BaseEstimator):
                 score, cutoff = self._best_cutoff(held @ weights.T + biases, y_val)
                 if score < previous:
                     break
-                tried.append((score, C, cutoff, weights, biases))
                 previous = score
-        best = max(tried, key=lambda attempt: attempt[0])
-        _, self.C_, self.cutoff_, self.weights_, self.biases_ = best
+                if score > best:  # One set of weights can take a gigabyte.
+                    best, self.C_, self.cutoff_ = score, C, cutoff
+                    self.weights_, self.biases_ = weights, biases
         return self
 
     def decision_function(self, X):
