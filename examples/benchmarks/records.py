@@ -56,4 +56,4 @@ class Records:
             return ""
         self.used |= {first, second}
         self.n_found += 1
-        return f"{100 * np.mean(gaps):+.1f}"
+        return f"{100 * np.mean(gaps):+z.1f}"
