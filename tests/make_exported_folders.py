@@ -12,7 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from make_saved_models import long_columns, selective_cascade, write_encoder
+from make_saved_models import (
+    fit_updated_models,
+    long_columns,
+    selective_cascade,
+    write_encoder,
+)
 from sklearn.base import clone
 
 import hypclf
@@ -57,13 +62,15 @@ def fit_models():
     yield "selective_cascade", selective_cascade(plain, texts), "float32", some
 
 
-def write(name, model, precision, X):
-    table = pd.DataFrame(X) if isinstance(X, dict) else X
+def write(name, model, precision, case):
+    if (FOLDER / f"{name}.json").exists():
+        return
+    table = pd.DataFrame(case["X"]) if isinstance(case["X"], dict) else case["X"]
     hypclf.export_onnx(model, name, precision=precision)
     shutil.make_archive(FOLDER / name, "zip", name)
     served = OnnxClassifier(name)
     outputs = {m: np.asarray(getattr(served, m)(table)).tolist() for m in METHODS}
-    case = {"X": X, "outputs": outputs}
+    case = case | {"outputs": outputs}
     (FOLDER / f"{name}.json").write_text(json.dumps(case) + "\n")
 
 
@@ -71,9 +78,11 @@ def main():
     FOLDER.mkdir(parents=True, exist_ok=True)
     # A relative name for the encoder keeps this machine's paths out of the files.
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        for name, *export in fit_models():
-            if not (FOLDER / f"{name}.json").exists():
-                write(name, *export)
+        for name, model, precision, X in fit_models():
+            write(name, model, precision, {"X": X})
+        for name, model, case in fit_updated_models():
+            if "precomputed" not in name:  # An export starts from texts.
+                write(name, model, "float32", case)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ It never rewrites a model: those of a released format stand for the files users 
 """
 
 import contextlib
+import copy
 import gzip
 import json
 import tempfile
@@ -38,6 +39,14 @@ ATTRIBUTES = (
     *("best_epoch_", "n_features_in_", "feature_names_in_", "label_groups_"),
 )
 JOBLIB_ONLY = ("hypemo_hooks", "backoff", "pipeline", "search")
+COMMON = {
+    "encoder": "encoder",
+    "max_epochs": 3,
+    "max_length": 32,
+    "device": "cpu",
+    "verbose": 0,
+    "random_state": 0,
+}
 
 
 def write_encoder(texts, folder):
@@ -77,18 +86,10 @@ def fit_models():
     texts, y, tree = demo.data, demo.target, demo.hierarchy
     Y = np.equal.outer(y, demo.target_names[:4]).astype(int)
     write_encoder(texts, "encoder")
-    common = {
-        "encoder": "encoder",
-        "max_epochs": 3,
-        "max_length": 32,
-        "device": "cpu",
-        "verbose": 0,
-        "random_state": 0,
-    }
     embedder = hypclf.PoincareLabelEmbedder(3, random_state=0)
     grouper = hypclf.LabelGrouper(2, random_state=0)
-    hypemo = hypclf.HypEmoClassifier(tree, embedder=embedder, **common)
-    grouped = hypclf.GroupedBertClassifier(grouper=grouper, **common)
+    hypemo = hypclf.HypEmoClassifier(tree, embedder=embedder, **COMMON)
+    grouped = hypclf.GroupedBertClassifier(grouper=grouper, **COMMON)
 
     yield "hypemo", clone(hypemo).fit(texts, y), texts[:4]
     yield "grouped_bert", compressible(clone(grouped).fit(texts, Y)), texts[:4]
@@ -169,13 +170,91 @@ def fit_models():
     yield "selective_cascade", selective_cascade(fitted.estimator, texts), texts[::20]
 
 
-def selective_cascade(clf, texts):
-    """Wrap a classifier twice, with labels that make its surer half right."""
-    cascade = hypclf.CascadeClassifier(FrozenEstimator(clf), agreement=0.7)
-    proba = cascade.set_params(random_state=0).fit(texts).predict_proba(texts)
+def fit_updated_models():
+    """Yield the name of each model that was updated, the model, and what to record."""
+    demo = load_demo_emotions()
+    texts, y, tree = list(demo.data), demo.target, demo.hierarchy
+    Y = pd.DataFrame({name: (y == name).astype(int) for name in demo.target_names[:4]})
+    features = np.random.default_rng(0).normal(size=(len(y), 8)) + np.tile(Y, 2)
+    common = COMMON | {"max_length": 16, "warm_start": True}
+    embedder = hypclf.PoincareLabelEmbedder(3, random_state=0)
+    hypemo = hypclf.HypEmoClassifier(tree, embedder=embedder, **common)
+    grouper = hypclf.LabelGrouper(2, random_state=0)
+    grouped = hypclf.GroupedBertClassifier(grouper=grouper, **common)
+    write_encoder(texts, "encoder")
+
+    for kind, target in {"one_label": y, "several_labels": Y}.items():
+        for form, settings, X in [
+            ("fine_tuned", {}, texts),
+            ("frozen", {"n_trainable_layers": 0}, texts),
+            ("precomputed", {"encoder": "precomputed"}, features.round(2).tolist()),
+        ]:
+            model = clone(hypemo).set_params(**settings).fit(X, target)
+            yield f"corrected_{form}_{kind}", model, correct(model, X)
+        model = compressible(clone(grouped).fit(texts, target))
+        yield f"corrected_grouped_bert_{kind}", model, correct(model, texts)
+
+        model = clone(hypemo).set_params(hierarchy="auto").fit(texts, target)
+        crosswalk = {demo.target_names[0]: demo.target_names[1]}
+        model.fit([], [], crosswalk=crosswalk)
+        yield f"merged_{kind}", model, {"X": texts[::20], "crosswalk": crosswalk}
+
+    # The first corrected text's label is merged into another.
+    model = clone(hypemo).set_params(hierarchy="auto").fit(texts, y)
+    case = correct(model, texts)
+    labels = case["corrections"]["y"]
+    crosswalk = {labels[0]: min(set(y.tolist()) - set(labels))}
+    model.fit([], [], crosswalk=crosswalk)
+    labels[:] = [crosswalk.get(label, label) for label in labels]
+    yield "corrected_then_merged", model, case | {"crosswalk": crosswalk}
+
+    model = clone(hypemo).set_params(classes="leaves").fit([], [])
+    yield "names_alone", model, {"X": texts[::20]}
+    model = copy.deepcopy(model)
+    yield "corrected_names_alone", model, correct(model, texts)
+
+    model = clone(hypemo).fit(texts[::2], y[::2])
+    case, frozen = correct(model, texts), FrozenEstimator(model)
+    backoff = hypclf.BackoffClassifier(frozen, coverage=0.5)
+    yield "corrected_backoff", backoff.fit(texts[1::2], y[1::2]), case
+    yield "corrected_selective", selective(model, texts), case
+    yield "corrected_cascade", cascade(model, texts), case
+    yield "corrected_selective_cascade", selective_cascade(model, texts), case
+
+
+def correct(model, X):
+    """Update a model with other answers than its own, for a few rows of X.
+
+    Return those rows with what they were corrected to: a class, or all of a row's
+    labels. The "X" to record answers for begins with them.
+    """
+    rows = X[2::40]
+    if not hasattr(model, "threshold_"):
+        ranked = model.classes_[model.predict_proba(rows).argsort(axis=1)]
+        labels = y = ranked[:, -3].tolist()
+    else:  # Half the cells flip, so that labels are both added and taken away.
+        flips = np.add.outer(range(len(rows)), range(len(model.classes_))) % 2
+        y = pd.DataFrame(model.predict(rows) ^ flips, columns=model.label_names_)
+        labels = [y.columns[row == 1].tolist() for row in y.to_numpy()]
+    model.fit(rows, y)
+    return {"X": rows + X[::20], "corrections": {"X": rows, "y": labels}}
+
+
+def cascade(clf, texts):
+    frozen = FrozenEstimator(clf)
+    return hypclf.CascadeClassifier(frozen, agreement=0.7, random_state=0).fit(texts)
+
+
+def selective(clf, texts):
+    """Wrap a classifier, with labels that make its surer half right."""
+    proba = clf.predict_proba(texts)
     is_sure = proba.max(axis=1) > np.median(proba.max(axis=1))
     y = clf.classes_[np.where(is_sure, proba.argmax(axis=1), proba.argmin(axis=1))]
-    return hypclf.SelectiveClassifier(FrozenEstimator(cascade)).fit(texts, y)
+    return hypclf.SelectiveClassifier(FrozenEstimator(clf)).fit(texts, y)
+
+
+def selective_cascade(clf, texts):
+    return selective(cascade(clf, texts), texts)
 
 
 def long_columns(texts):
@@ -189,23 +268,26 @@ def main():
     # A relative name for the encoder keeps this machine's paths out of the files.
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         for name, model, X in fit_models():
-            if not (FOLDER / f"{name}.json").exists():
-                write(name, model, X)
+            write(name, model, {"X": X})
+        for name, model, case in fit_updated_models():
+            write(name, model, case)
 
 
-def write(name, model, X):
+def write(name, model, case):
+    if (FOLDER / f"{name}.json").exists():
+        return
     writers = {"joblib": joblib.dump, "hypclf": hypclf.save}
     for suffix in ["joblib"] if name in JOBLIB_ONLY else writers:
         writers[suffix](model, "model")
         packed = gzip.compress(Path("model").read_bytes(), mtime=0)
         (FOLDER / f"{name}.{suffix}.gz").write_bytes(packed)
-    table = pd.DataFrame(X) if isinstance(X, dict) else X
+    table = pd.DataFrame(case["X"]) if isinstance(case["X"], dict) else case["X"]
     outputs = {
         method: getattr(model, method)(table).tolist()
         for method in METHODS
         if hasattr(model, method)
     }
-    case = {"X": X, "outputs": outputs, "attributes": public_attributes(model)}
+    case = case | {"outputs": outputs, "attributes": public_attributes(model)}
     (FOLDER / f"{name}.json").write_text(json.dumps(case) + "\n")
 
 
