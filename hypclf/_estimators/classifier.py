@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import threading
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -56,8 +55,6 @@ if TYPE_CHECKING:
     from hypclf._training.names import Families
     from hypclf._training.start import Guide
 
-# A loaded model moves to its device on first use, which threads must not do together.
-_MOVE_LOCK = threading.Lock()
 _KEPT_BY_A_COPY = ("device", "inference_precision", "micro_batch_size", "verbose")
 
 # A head, its loss, and the fields of `Model` that say how the labels are related.
@@ -474,9 +471,7 @@ class TextClassifier(
         else:
             inputs = self._read_texts(X)
         runtime = self._runtime(device_or_cpu(str(self.device)), model.fingerprint)
-        with _MOVE_LOCK:
-            if model.network.head.center.device != runtime.device:
-                model.network.to(runtime.device)
+        model.network.move_to(runtime.device)
         return infer(model.network, inputs, runtime)
 
     def _runtime(self, device: torch.device, fingerprint: str | None) -> Runtime:
