@@ -16,6 +16,7 @@ import pandas as pd
 
 from hypclf import serving
 from hypclf._inputs.texts import read_texts
+from hypclf._nn.devices import full_float32
 from hypclf._selective import certify
 from hypclf._sklearn import StrOptions, validate_params
 from hypclf._targets.split import find_units
@@ -182,8 +183,9 @@ def _compare(served: serving.OnnxClassifier, parts: Parts, X: Any) -> dict[str, 
         except Exception as error:
             raise ValueError(f"The exported graph does not run: {error}") from error
         reference = _in_float32(parts)
-        difference = float(np.abs(proba - reference.predict_proba(X)).max())
-        expected = reference.predict(X)
+        with full_float32():
+            difference = float(np.abs(proba - reference.predict_proba(X)).max())
+            expected = reference.predict(X)
     if math.isnan(difference):
         raise ValueError("The exported graph gives NaN, so nothing was written.")
     same = (answers == expected).reshape(len(answers), -1).all(axis=1)

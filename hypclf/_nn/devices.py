@@ -4,7 +4,7 @@ import multiprocessing
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -119,6 +119,18 @@ def to_device(value: Any, device: torch.device) -> Any:
 def no_autocast(device: torch.device) -> torch.autocast:
     """Turn off any autocast that the caller has on."""
     return torch.autocast(device.type, enabled=False)
+
+
+@contextmanager
+def full_float32() -> Iterator[None]:
+    """Compute float32 in full, even where the user allows TF32 or bfloat16 for it."""
+    backends: Any = torch.backends
+    kernels = [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul]
+    with ExitStack() as stack:
+        for kernel in kernels:
+            stack.callback(setattr, kernel, "fp32_precision", kernel.fp32_precision)
+            kernel.fp32_precision = "ieee"
+        yield
 
 
 @contextmanager
