@@ -82,13 +82,13 @@ def _finish_pending(folder: Path) -> None:
 
     for name in gates:
         (folder / name).unlink(missing_ok=True)
-    for name in outdated:
-        _remove(folder, name)
-    for subfolder in filter(Path.is_dir, pending.rglob("*")):
-        (folder / subfolder.relative_to(pending)).mkdir(parents=True, exist_ok=True)
 
     with scratch_folder(folder) as scratch:
         for number, name in enumerate(layout.in_order(names)):
+            if name == layout.marker:  # Only the marker that this replaces lists them.
+                for earlier in outdated:
+                    _remove(folder, earlier)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             twin = scratch / str(number)
             _link_or_copy(pending / name, twin)
             twin.replace(folder / name)

@@ -1,6 +1,7 @@
 """Which of a folder's files are an export's, and which are the user's."""
 
 import json
+import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,14 @@ from hypclf._replace import unlocked_scratch_folders
 
 # The entry of a marker that lists the files of its export.
 FILES_KEY = "hypclf_files"
+_SERVING_CODE = {  # by their names in an exported folder
+    f"serving/{path.name}": path
+    # Last comes the file that makes a package of them, and so supersedes a serving.py.
+    for path in sorted(
+        Path(serving.__file__).parent.glob("*.py"),
+        key=lambda path: path.name == "__init__.py",
+    )
+}
 
 
 @dataclass(frozen=True)
@@ -22,7 +31,7 @@ class Layout:
     marker : str
         The JSON file that shows a folder to be such an export.
     usual : tuple of str
-        The other files that every such export has. Format 1 has just these.
+        The other files of an export of format 1. None may be the user's own.
     is_format_1 : callable
         Recognises the content of a marker of format 1, which lists no files.
     first : tuple of str
@@ -43,7 +52,11 @@ class Layout:
         """Name the files of the export in a folder; none, unless its marker is ours."""
         try:
             document = json.loads((folder / self.marker).read_bytes())
-        except (FileNotFoundError, IsADirectoryError, ValueError):
+        except FileNotFoundError:
+            # An earlier release may have been killed after it moved the marker aside.
+            moved = (scratch / "old" for scratch in unlocked_scratch_folders(folder))
+            return set().union(*map(self.files_of_export, moved))
+        except (IsADirectoryError, ValueError):
             return set()
         match document:
             case {"hypclf_files": list(names)}:
@@ -61,10 +74,6 @@ class Layout:
     def refuse_clashes(self, folder: Path, names: Iterable[str]) -> None:
         """Raise an error if writing these files would overwrite any of the user's."""
         ours = self.files_of_export(folder)
-        if not (folder / self.marker).exists():
-            # An earlier release may have been killed after it moved the marker aside.
-            for scratch in unlocked_scratch_folders(folder):
-                ours |= self.files_of_export(scratch / "old")
         for name in names:
             path = folder / name
             is_theirs = name not in ours and (path.exists() or path.is_symlink())
@@ -91,6 +100,13 @@ class Layout:
         return folder / name
 
 
+def copy_serving_code(draft: Path) -> None:
+    """Give an exported classifier the package that serves it."""
+    (draft / "serving").mkdir()
+    for name, source in _SERVING_CODE.items():
+        shutil.copyfile(source, draft / name)
+
+
 def file_names(folder: Path) -> list[str]:
     """Name every file in a folder, or below it."""
     files = filter(Path.is_file, folder.rglob("*"))
@@ -112,7 +128,7 @@ _CLASSIFIER = Layout(
     marker=serving.SETTINGS,
     usual=(serving.GRAPH, serving.TOKENIZER, "requirements.txt", "serving.py"),
     is_format_1=_describes_a_classifier,
-    first=("serving.py",),  # An earlier copy may not know to look for a pending export.
+    first=tuple(_SERVING_CODE),  # Earlier code may not look for a pending export.
 )
 _ENCODER = Layout(
     marker="hypclf_encoder.json",

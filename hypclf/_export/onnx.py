@@ -4,7 +4,6 @@ import copy
 import json
 import math
 import os
-import shutil
 import warnings
 from dataclasses import replace
 from importlib.util import find_spec
@@ -25,6 +24,7 @@ from hypclf._wrappers.base import Calibration, held_out_rows
 
 from .folders import staged
 from .graph import write_graph
+from .layouts import copy_serving_code
 from .parts import Parts, find_parts
 from .settings import finite, settings_of
 
@@ -158,7 +158,7 @@ def _write_files(parts: Parts, draft: Path, precision: str) -> None:
         write_graph(shallow, draft / serving.SHALLOW_GRAPH, precision)
     (draft / serving.TOKENIZER).write_bytes(parts.encoder.tokenizer.to_json().encode())
     (draft / "requirements.txt").write_text(_REQUIREMENTS)
-    shutil.copyfile(serving.__file__, draft / "serving.py")
+    copy_serving_code(draft)
 
 
 def _with_settings(draft: Path, settings: dict[str, Any]) -> serving.OnnxClassifier:

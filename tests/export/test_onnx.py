@@ -188,7 +188,10 @@ def folder(exported, tmp_path):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {
+        path.relative_to(folder).as_posix(): path.is_file() and path.read_bytes()
+        for path in folder.rglob("*")
+    }
 
 
 def test_a_back_off_gives_every_kind_of_answer(careful, exported):
@@ -321,7 +324,7 @@ def test_onnxruntime_is_told_to_send_no_reports(careful, folder, call, own, expe
 
 
 def test_opening_a_folder_runs_none_of_its_code(folder):
-    (folder / "serving.py").write_text("raise SystemExit")
+    (folder / "serving" / "__init__.py").write_text("raise SystemExit")
     assert OnnxClassifier(folder).predict(["so glad"]).shape == (1,)
 
 

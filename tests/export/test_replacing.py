@@ -6,9 +6,11 @@ import json
 import os
 import shutil
 import stat
+import subprocess
 import sys
 import tempfile
 import zipfile
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +21,7 @@ from sklearn.base import clone
 import hypclf
 from hypclf import serving
 from hypclf._export.folders import staged
-from hypclf._export.layouts import file_names
+from hypclf._export.layouts import copy_serving_code, file_names
 from hypclf.serving import OnnxClassifier
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
@@ -55,7 +57,8 @@ def folder(tmp_path):
 @pytest.fixture
 def newer(tmp_path):
     newer = unpack("several_labels", tmp_path / "newer")
-    shutil.copyfile(serving.__file__, newer / "serving.py")
+    (newer / "serving.py").unlink()
+    copy_serving_code(newer)
     return newer
 
 
@@ -108,12 +111,36 @@ def test_a_kill_at_any_step_leaves_an_export_that_loads(folder, newer, states_du
 
     for state in states:
         # The released serving.py knows of no pending export, so it must go first.
-        if (state / "serving.py").read_bytes() == released_files["serving.py"]:
+        code = Path(PathFinder.find_spec("serving", [str(state)]).origin)
+        if code.name == "serving.py":
             assert released_files.items() <= contents(state).items()
+        else:
+            assert contents(code.parent) == contents(newer / "serving")
         export(newer, state)
         assert contents(state) == contents(folder)
         assert not list(state.glob(".hypclf*"))
     assert (folder / "app.py").read_text() == "mine"
+
+
+USE_FOLDER = """
+import sys
+sys.modules["hypclf"] = None  # so that importing it fails
+from serving import OnnxClassifier
+print(OnnxClassifier(".").predict(["so glad"]).ndim)
+"""
+
+
+def test_a_folder_whose_code_was_run_is_replaced(folder, newer):
+    def use():
+        command = [sys.executable, "-E", "-c", USE_FOLDER]
+        return int(subprocess.check_output(command, cwd=folder))
+
+    assert use() == 1
+    for _ in range(2):
+        export(newer, folder)
+        assert not (folder / "serving.py").exists()
+        assert use() == 2
+        assert (folder / "serving" / "__pycache__").is_dir()
 
 
 def test_a_half_replaced_encoder_never_loads(fitted, tmp_path, states_during):
@@ -214,12 +241,11 @@ def test_files_are_copied_where_they_cannot_be_linked(folder, newer, monkeypatch
     )
 
 
-def half_replace(folder, newer, n_moves):
+def half_replace(folder, n_moves):
     """Do the first of the moves that an export of an earlier release made."""
     scratch = Path(tempfile.mkdtemp(dir=folder, prefix=".hypclf-"))
-    shutil.copytree(newer, scratch / "new")
+    names = file_names(unpack("several_labels", scratch / "new"))
     (scratch / "old").mkdir()
-    names = file_names(newer)
     moves = [(folder / name, scratch / "old" / name) for name in names]
     moves += [(scratch / "new" / name, folder / name) for name in names]
     for source, target in moves[:n_moves]:
@@ -229,7 +255,7 @@ def half_replace(folder, newer, n_moves):
 
 @pytest.mark.parametrize("n_moves", range(11))
 def test_what_an_earlier_release_half_replaced_takes_a_retry(folder, newer, n_moves):
-    half_replace(folder, newer, n_moves)
+    half_replace(folder, n_moves)
     export(newer, folder)
     assert file_names(folder) == file_names(newer)
     assert OnnxClassifier(folder).predict(["so glad"]).ndim == 2
@@ -237,6 +263,6 @@ def test_what_an_earlier_release_half_replaced_takes_a_retry(folder, newer, n_mo
 
 def test_a_users_file_that_an_earlier_release_moved_aside_is_kept(folder, newer):
     (folder / serving.SETTINGS).write_text("mine")
-    scratch = half_replace(folder, newer, n_moves=5)
+    scratch = half_replace(folder, n_moves=5)
     export(newer, folder)
     assert (scratch / "old" / serving.SETTINGS).read_text() == "mine"

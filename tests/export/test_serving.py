@@ -16,6 +16,8 @@ import hypclf
 from hypclf import HypEmoClassifier, serving
 from hypclf.inspection import top_labels
 from hypclf.serving import OnnxClassifier, RowTokenizer
+from hypclf.serving.graph import Graph
+from hypclf.serving.tokens import _TEXTS_TO_SHARE_WORDS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(truncated|unknown tokens)")
 
@@ -32,14 +34,14 @@ def exported(tiny_encoder, tmp_path_factory):
 
 
 def test_a_repeated_text_is_encoded_once(exported, monkeypatch):
-    served, counts, call = OnnxClassifier(exported), [], serving._Graph.__call__
+    served, counts, call = OnnxClassifier(exported), [], Graph.__call__
     expected = served.predict(X).tolist()
 
     def counted(graph, tokens):
         counts.append(len(tokens.lengths))
         return call(graph, tokens)
 
-    monkeypatch.setattr(serving._Graph, "__call__", counted)
+    monkeypatch.setattr(Graph, "__call__", counted)
     assert served.predict(X * 500).tolist() == expected * 500
     assert counts == [len(set(X))]
 
@@ -64,6 +66,14 @@ def test_a_pickle_needs_no_folder(exported, tmp_path):
     np.testing.assert_array_equal(copy.predict_proba(X), served.predict_proba(X))
 
 
+def test_a_pickle_that_names_the_class_as_released_loads(exported):
+    content = pickle.dumps(OnnxClassifier(exported), protocol=0)
+    released = content.replace(b"hypclf.serving.classifier\n", b"hypclf.serving\n")
+    assert released != content
+    expected = OnnxClassifier(exported).predict_proba(X)
+    np.testing.assert_array_equal(pickle.loads(released).predict_proba(X), expected)
+
+
 def test_top_labels_takes_it(exported):
     served = OnnxClassifier(exported)
     assert top_labels(served, X)["label_1"].tolist() == served.predict(X).tolist()
@@ -82,7 +92,7 @@ def test_threads_stay_within_the_allowance(
     exported, tmp_path, monkeypatch, quota, n_threads, expected, has_pool
 ):
     (tmp_path / "cpu.max").write_text(quota)
-    monkeypatch.setattr(serving, "_CPU_QUOTA_FILES", [[tmp_path / "cpu.max"]])
+    monkeypatch.setattr(serving.graph, "_CPU_QUOTA_FILES", [[tmp_path / "cpu.max"]])
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 4, 5}, raising=False)
     served = OnnxClassifier(exported, n_threads=n_threads)
     assert served._graph._shared.get_session_options().intra_op_num_threads == expected
@@ -152,7 +162,7 @@ def word_piece(side):
 def test_tokenising_each_word_once_changes_no_token(texts, side, prompt, parallel):
     tokenize = RowTokenizer(word_piece(side), prompt, 24, fair_columns=True)
     assert tokenize._shares_words
-    texts = (texts * serving._TEXTS_TO_SHARE_WORDS)[: serving._TEXTS_TO_SHARE_WORDS]
+    texts = (texts * _TEXTS_TO_SHARE_WORDS)[:_TEXTS_TO_SHARE_WORDS]
     expected = tokenize._text_by_text(texts, parallel)
     for found, plain in zip(tokenize(texts, parallel=parallel), expected, strict=True):
         np.testing.assert_array_equal(found, plain, strict=True)
