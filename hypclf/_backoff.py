@@ -1,11 +1,11 @@
 """A classifier that answers with a more general label when it is unsure."""
 
-from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from hypclf._inputs.iterators import KeepsIterators
 from hypclf._inputs.tables import show
@@ -18,7 +18,8 @@ from hypclf._targets.marks import mark_nodes, overlap_scores
 from hypclf._view.view import View, likeliest, view_of
 from hypclf._warnings import one_call
 from hypclf._wrappers import conformal
-from hypclf._wrappers.base import CalibratedWrapper, Calibration
+from hypclf._wrappers.base import CalibratedWrapper
+from hypclf._wrappers.calibration import NO_CLASS, Calibration, are_outside
 
 UNKNOWN = ABSTAINED - 1  # stands for a node's index, as ABSTAINED does
 
@@ -43,8 +44,9 @@ class BackoffClassifier(KeepsIterators, CalibratedWrapper):
         Pipeline or a search.
     coverage : float, default=0.9
         The least share of answers, on average over calibration sets, that are the
-        true label, one of its ancestors or an abstention. New rows must be drawn as
-        the calibration rows were.
+        true label, one of its ancestors or an abstention. It holds whether a repeated
+        row counts once or every time, for new rows that are drawn as the calibration
+        rows were.
     calibration_fraction : float, default=0.2
         The share of rows held out of training. Every class keeps a training row, and
         identical rows stay on one side.
@@ -137,10 +139,10 @@ class BackoffClassifier(KeepsIterators, CalibratedWrapper):
         X : array-like of shape (n_samples, ...)
             Whatever the estimator takes.
         y : array-like of shape (n_samples,)
-            One class a row.
+            One class a row. Only an abstention covers a label that is no node.
         groups : array-like of shape (n_samples,), default=None
-            Rows with the same value stay on one side. An estimator that takes groups
-            is given them too.
+            Rows with the same value stay on one side, and `coverage` also holds with
+            each group counted once. An estimator that takes groups is given them too.
         **fit_params : dict
             Passed to the estimator's ``fit``. They play no part in calibration.
 
@@ -150,27 +152,27 @@ class BackoffClassifier(KeepsIterators, CalibratedWrapper):
             This estimator, fitted.
         """
         rows = self._fit_estimator(X, y, groups, fit_params)
-        conformal.check_enough_rows(len(np.unique(rows.units)), self.coverage)
+        conformal.check_enough_rows(len(np.unique(rows.groups)), self.coverage)
         hierarchy = rows.view.hierarchy(self.hierarchy)
         self._check_special_labels(hierarchy)
-        needed = _thresholds_needed(rows, hierarchy)
+        counted, needed = _thresholds_needed(rows, hierarchy)
+        groups = rows.groups[counted]
 
         reject_threshold = None
         if self.reject_fraction:
-            scores, is_new = _familiarity(rows.view, rows.X), ~rows.is_trained_on
+            scores = _familiarity(rows.view, rows.X)[counted]
+            is_new = ~rows.is_trained_on[counted]
             reject_threshold = conformal.lower_quantile(
-                scores[is_new], len(np.unique(rows.units[is_new])), self.reject_fraction
+                scores[is_new], len(np.unique(groups[is_new])), self.reject_fraction
             )
             needed[scores < reject_threshold] = 0  # An unknown is never wrong.
 
-        self.threshold_ = conformal.upper_quantile(
-            needed, len(np.unique(rows.units)), self.coverage
-        )
+        self.threshold_ = conformal.upper_quantile(needed, groups, self.coverage)
         self.reject_threshold_ = reject_threshold
         self.hierarchy_ = hierarchy
         self.abstain_label_ = self.abstain_label
         self.unknown_label_ = self.unknown_label
-        self._keep(rows.view)
+        self._keep(rows.view, rows.X)
         return self
 
     @one_call()
@@ -230,8 +232,9 @@ class BackoffClassifier(KeepsIterators, CalibratedWrapper):
         predicted = self._predict_nodes(X)
         view, hierarchy = self._view, self.hierarchy_
         column = view.class_space.read(y, len(predicted))
+        nodes = _nodes_or_none(view, column.values, hierarchy)
         # A blank has the code -1, and so takes the last entry.
-        true = np.append(view.locate(column.values, hierarchy), ABSTAINED)[column.codes]
+        true = np.append(nodes, ABSTAINED)[column.codes]
         predicted[(column.codes == BLANK) | (predicted == UNKNOWN)] = ABSTAINED
         marks = mark_nodes(hierarchy, true), mark_nodes(hierarchy, predicted)
         return overlap_scores(hierarchy, *marks, sample_weight).f1
@@ -274,24 +277,45 @@ class BackoffClassifier(KeepsIterators, CalibratedWrapper):
 
     def _predict_nodes(self, X: Any) -> np.ndarray:
         view = self._view
-        paths, masses = _paths_up(view, self.hierarchy_, view.proba_chunks(X))
-        first = np.argmax(masses > self.threshold_, axis=1)
+        ancestors = _ancestor_paths(view, self.hierarchy_)
+        climbed = [ancestors.climb(proba) for _, proba in view.proba_chunks(X)]
+        paths, node_proba = map(np.concatenate, zip(*climbed, strict=True))
+        first = np.argmax(node_proba > self.threshold_, axis=1)
         nodes = paths[np.arange(len(paths)), first]
         if self.reject_threshold_ is not None:
             nodes[_familiarity(view, X) < self.reject_threshold_] = UNKNOWN
         return nodes
 
 
-def _thresholds_needed(rows: Calibration, hierarchy: LabelHierarchy) -> np.ndarray:
-    """Return the lowest threshold at which each row's answer is right.
+def _thresholds_needed(
+    rows: Calibration, hierarchy: LabelHierarchy
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows that count, and the lowest threshold at which each is right.
 
     That is the probability of the likeliest wrong node on its path, since the answer
     then climbs past them all.
     """
-    paths, masses = _paths_up(rows.view, hierarchy, rows.proba_chunks())
-    truth = lineage_matrix(hierarchy)[rows.view.locate(rows.labels, hierarchy)]
+    ancestors = _ancestor_paths(rows.view, hierarchy)
+    climbed = [(own, *ancestors.climb(proba)) for own, proba in rows.proba_chunks()]
+    counted, paths, node_proba = map(np.concatenate, zip(*climbed, strict=True))
+
+    view, true_nodes = rows.view, _nodes_or_none(rows.view, rows.labels, hierarchy)
+    has_class = rows.codes != NO_CLASS
+    true_nodes[has_class] = view.locate(view.classes, hierarchy)[rows.codes[has_class]]
+    truth = mark_nodes(hierarchy, true_nodes[counted]) @ lineage_matrix(hierarchy)
     is_right = truth[np.arange(len(paths))[:, None], paths].toarray()
-    return np.where(is_right | (paths == ABSTAINED), 0, masses).max(axis=1)
+    return counted, np.where(is_right | (paths == ABSTAINED), 0, node_proba).max(axis=1)
+
+
+def _nodes_or_none(
+    view: View, labels: np.ndarray, hierarchy: LabelHierarchy
+) -> np.ndarray:
+    """Give each label's node, or ABSTAINED for a text that belongs to none."""
+    codes, values = pd.factorize(labels)
+    is_node = ~are_outside(view.rename(values), hierarchy.nodes)
+    nodes = np.full(len(values), ABSTAINED)
+    nodes[is_node] = view.locate(values[is_node], hierarchy)
+    return nodes[codes]
 
 
 def _familiarity(view: View, X: Any) -> np.ndarray:
@@ -300,11 +324,5 @@ def _familiarity(view: View, X: Any) -> np.ndarray:
     return likeliest(view.proba_chunks(X))[1]
 
 
-def _paths_up(
-    view: View, hierarchy: LabelHierarchy, chunks: Iterable[tuple[slice, np.ndarray]]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return `AncestorPaths.climb` for every row of these chunks of probabilities."""
-    ancestors = AncestorPaths(hierarchy, view.locate(view.classes, hierarchy))
-    climbed = [ancestors.climb(proba) for _, proba in chunks]
-    paths, masses = map(np.concatenate, zip(*climbed, strict=True))
-    return paths, masses
+def _ancestor_paths(view: View, hierarchy: LabelHierarchy) -> AncestorPaths:
+    return AncestorPaths(hierarchy, view.locate(view.classes, hierarchy))

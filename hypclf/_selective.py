@@ -20,7 +20,8 @@ from hypclf._targets.cells import Column, read_y
 from hypclf._view.view import likeliest
 from hypclf._warnings import one_call, warn
 from hypclf._wrappers import risk
-from hypclf._wrappers.base import CalibratedWrapper, Calibration
+from hypclf._wrappers.base import CalibratedWrapper
+from hypclf._wrappers.calibration import Calibration
 from hypclf.serving import with_abstention
 
 _SHARE = Interval(RealNotInt, 0, 1, closed="neither")
@@ -35,8 +36,9 @@ class SelectiveClassifier(CalibratedWrapper):
     """Give the likeliest class, or abstain, so that few of the classes are wrong.
 
     With probability `confidence`, at most `max_error` of the classes that it gives are
-    wrong, on new rows that are like the calibration rows. Choose it where a model is to
-    answer alone, and people take the rest.
+    wrong, whether a repeated row counts once or every time, on new rows that are drawn
+    as the calibration rows were. Choose it where a model is to answer alone, and people
+    take the rest.
 
     Parameters
     ----------
@@ -122,12 +124,12 @@ class SelectiveClassifier(CalibratedWrapper):
         Parameters
         ----------
         X : array-like of shape (n_samples, ...)
-            Whatever the estimator takes. Identical rows calibrate as one.
+            Whatever the estimator takes.
         y : array-like of shape (n_samples,)
             One class a row. A class that the estimator lacks counts as an error.
         groups : array-like of shape (n_samples,), default=None
-            Rows with the same value stay on one side, and calibrate as one. An
-            estimator that takes groups is given them too.
+            Rows with the same value stay on one side, and the bound also holds with
+            each group counted once. An estimator that takes groups is given them too.
         **fit_params : dict
             Passed to the estimator's ``fit``. They play no part in calibration.
 
@@ -148,7 +150,7 @@ class SelectiveClassifier(CalibratedWrapper):
         )
         self.abstain_label_ = self.abstain_label
         self.max_error_, self.confidence_ = self.max_error, self.confidence
-        self._keep(rows.view)
+        self._keep(rows.view, rows.X)
         return self
 
     @one_call()
@@ -245,6 +247,14 @@ def certify(
 
 def _what_it_would_take(curve: risk.Curve, max_error: float, confidence: float) -> str:
     n_rows = round(curve.n_rows[-1])
+    by_group = curve._replace(
+        error_by_row=curve.n_errors / curve.n_rows, n_effective=curve.n_rows
+    )
+    if risk.certified_threshold(by_group, max_error, confidence) < math.inf:
+        return (
+            "One could be if each repeated row or group counted once, but the frequent "
+            "ones are wrong too often. Improve the model on those, or raise max_error."
+        )
     n_needed = risk.calibration_rows_needed(curve, max_error, confidence)
     if n_needed is not None:
         return (

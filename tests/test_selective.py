@@ -43,15 +43,18 @@ def test_it_gives_the_likeliest_class_above_its_threshold(model):
     assert 0.025 < error < 0.05
 
 
-def test_identical_rows_count_once_in_any_order(model):
+def test_repeats_in_any_order_never_make_it_bolder(model):
     X, y = drawn.classes(40, 1)
-    rng = np.random.default_rng(0)
-    rows = rng.permutation(
-        np.repeat(np.arange(len(y)), rng.zipf(2, len(y)).clip(0, 99))
-    )
-    once, repeated = calibrated(model, X, y), calibrated(model, X[rows], y[rows])
-    assert repeated.threshold_ == pytest.approx(once.threshold_)
-    assert repeated.answer_rate_ == pytest.approx(once.answer_rate_)
+    rng, once = np.random.default_rng(0), calibrated(model, X, y)
+
+    def repeated(counts):
+        rows = rng.permutation(np.repeat(np.arange(len(y)), counts))
+        return calibrated(model, X[rows], y[rows])
+
+    assert repeated(7).threshold_ == pytest.approx(once.threshold_)
+    assert repeated(7).answer_rate_ == pytest.approx(once.answer_rate_)
+    unequal = repeated(rng.zipf(1.5, len(y)).clip(0, 99))
+    assert once.threshold_ < unequal.threshold_ + 1e-9 < 1
 
 
 @pytest.mark.filterwarnings("ignore:No threshold can be certified")

@@ -20,7 +20,7 @@ from hypclf._selective import certify
 from hypclf._sklearn import StrOptions, validate_params
 from hypclf._targets.split import find_units
 from hypclf._view.view import view_of
-from hypclf._wrappers.base import Calibration, held_out_rows
+from hypclf._wrappers.calibration import Calibration, held_out_rows
 
 from .folders import staged
 from .graph import write_graph

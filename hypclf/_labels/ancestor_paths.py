@@ -30,7 +30,7 @@ class AncestorPaths:
         -------
         paths : ndarray of shape (n_rows, n_steps)
             Indices in the hierarchy, ending in `ABSTAINED`.
-        masses : ndarray of shape (n_rows, n_steps)
+        node_proba : ndarray of shape (n_rows, n_steps)
             The probability at or below each of those nodes; inf for an abstention.
         """
         # One more column stands for "no parent", and loses to any real one.

@@ -1,8 +1,6 @@
 """Fit a classifier on some rows, and keep the others to calibrate it on."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,48 +25,19 @@ from hypclf._targets.split import find_units, hold_out, read_groups
 from hypclf._targets.targets import ClassTargets, Targets
 from hypclf._view.roles import Wrapper
 from hypclf._view.rows import parts_of, read_training_labels, take
-from hypclf._view.view import View, likeliest, view_of
+from hypclf._view.view import View, view_of
 
-from . import risk
+from .calibration import (
+    Calibration,
+    encode_truth,
+    held_out_rows,
+    read_calibration,
+    several_labels_error,
+)
+from .probes import Probe, answers_as_before, make_probes
 
 # These are rows of their own, even where there are as many of them as X has.
 _NEVER_SPLIT = ("X_unlabeled", "X_val", "y_val")
-
-
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """A fitted classifier, and rows by which to judge it."""
-
-    view: View
-    X: Any
-    labels: np.ndarray  # each row's class, as y writes it
-    units: np.ndarray  # the same for identical rows, and for the rows of a group
-    # New rows will have classes that training never saw. A row that is its class's only
-    # training row stands for those, so it is to be judged as if its class were unknown.
-    is_trained_on: np.ndarray
-
-    @cached_property
-    def codes(self) -> np.ndarray:
-        """The column of each row's class, or -1 for a class that the model lacks."""
-        return self.view.class_space.encode(self.labels, len(self.labels)).y
-
-    def proba_chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """Do as the view does, but hide the class of a row that was trained on."""
-        for part, proba in self.view.proba_chunks(self.X):
-            if len(rows := np.flatnonzero(self.is_trained_on[part])):
-                rest = proba[rows] + np.finfo(np.float32).tiny
-                rest[np.arange(len(rows)), self.codes[part][rows]] = 0
-                proba[rows] = rest / rest.sum(axis=1, keepdims=True)
-            yield part, proba
-
-    def error_curve(self) -> risk.Curve:
-        """Count the rows and the errors above each value of the highest probability."""
-        if not len(self.units):
-            raise ValueError(
-                "No held-out row has a class. Pass more rows, with exact labels."
-            )
-        codes, probabilities = likeliest(self.proba_chunks())
-        return risk.error_curve(probabilities, codes != self.codes, self.units)
 
 
 class CalibratedWrapper(
@@ -81,9 +50,10 @@ class CalibratedWrapper(
     random_state: int | np.random.RandomState | None
 
     classes_: np.ndarray
-    # The classifier's stamp when it was calibrated. A frozen one is shared with the
-    # user, who may fit it again.
+    # A frozen classifier is shared with the user, who may fit it again. These tell: its
+    # fingerprint when it was calibrated, and for someone else's, some of its answers.
     fit_stamp_: int
+    probes_: Sequence[Probe] = ()
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
@@ -131,7 +101,10 @@ class CalibratedWrapper(
         """Refuse to go on unless the classifier is the one that was calibrated."""
         check_is_fitted(self)
         view = view_of(self.estimator_)
-        if view.fit_stamp != self.fit_stamp_:
+        is_unchanged = view.fit_stamp == self.fit_stamp_ and all(
+            answers_as_before(view, probe) for probe in self.probes_
+        )
+        if not is_unchanged:
             raise ValueError(
                 f"The {type(view.core).__name__} inside this {type(self).__name__} has "
                 "been fitted or changed since it was calibrated, so the promise no "
@@ -143,40 +116,48 @@ class CalibratedWrapper(
         self, codes: np.ndarray, y: Any, sample_weight: Any, is_answered: Any = True
     ) -> float:
         """Return the share of labelled rows that are given a class that y allows."""
-        truth = self._view.class_space.encode(y, len(codes))
-        weights = check_sample_weight(sample_weight, np.empty(len(codes)))
-        return truth.mean(truth.allows(codes) & is_answered, weights)
+        space = self._view.class_space
+        truth, has_label = encode_truth(space.read(y, len(codes)), space)
+        if not has_label.any():
+            raise ValueError("No row has a label, so there is nothing to score.")
+        weights = check_sample_weight(sample_weight, np.empty(len(codes))) * has_label
+        return float(np.average(truth.allows(codes) & is_answered, weights=weights))
 
-    def _keep(self, view: View) -> None:
-        """Set the fitted attributes that all wrappers have."""
+    def _keep(self, view: View, X: Any = None) -> None:
+        """Set the fitted attributes that all wrappers have. Probes come from X."""
         self.estimator_ = view.estimator
         self.classes_ = view.estimator.classes_
         self.fit_stamp_ = view.fit_stamp
+        self.__dict__.pop("probes_", None)
+        is_shared = X is not None and isinstance(view.estimator, FrozenEstimator)
+        if is_shared and (view.steps or view.own_space is None):
+            self.probes_ = make_probes(view, X)
 
     def _fit_estimator(
         self, X: Any, y: Any, groups: Any, fit_params: dict[str, Any]
     ) -> Calibration:
         """Fit a clone on most rows, or take a frozen estimator as it is."""
         n_rows = num_samples(X)
-        units = find_units(X, read_groups(_groups_among(groups, fit_params), n_rows))
+        given = read_groups(_groups_among(groups, fit_params), n_rows)
         fit_params = self._route(groups, fit_params)
+        groups = find_units(X, given)
         if isinstance(self.estimator, FrozenEstimator):
-            return held_out_rows(view_of(self.estimator), X, y, units)
+            return held_out_rows(view_of(self.estimator), X, y, groups)
 
         refuse_a_lost_warm_start(self.estimator, type(self).__name__)
         targets, knows_classes = read_training_labels(self.estimator, y, n_rows)
         if not isinstance(targets, ClassTargets):
-            raise _several_labels_error()
+            raise several_labels_error()
         train, held, kept_back = hold_out(
             targets.exact_only(),
-            units,
+            groups,
             self.calibration_fraction,
             check_random_state(self.random_state),
             keep_every_label=not knows_classes,
         )
-        lone = kept_back[_is_only_unit_of_class(kept_back, train, targets, units)]
+        lone = kept_back[_is_only_group_of_class(kept_back, train, targets, groups)]
         self._check_before_training(
-            None if knows_classes else y, len(np.unique(units[np.append(held, lone)]))
+            None if knows_classes else y, len(np.unique(groups[np.append(held, lone)]))
         )
 
         own_params = {
@@ -187,7 +168,7 @@ class CalibratedWrapper(
         labels = y if knows_classes else read_y(y, n_rows).to_array()
         estimator = clone(self.estimator)
         estimator.fit(take(X, train), take(labels, train), **own_params)
-        return _calibration(view_of(estimator), X, y, units, held, lone)
+        return read_calibration(view_of(estimator), X, y, groups, held, lone)
 
     def _route(self, groups: Any, fit_params: dict[str, Any]) -> dict[str, Any]:
         """Return the arguments for the estimator's ``fit``."""
@@ -214,41 +195,6 @@ class CalibratedWrapper(
             self.fit_stamp_ = view_of(self.estimator_).fit_stamp
 
 
-def held_out_rows(view: View, X: Any, y: Any, units: np.ndarray) -> Calibration:
-    """Gather rows of which the classifier has trained on none."""
-    rows = np.arange(len(units))
-    return _calibration(view, X, y, units, rows, rows[:0])
-
-
-def _calibration(
-    view: View, X: Any, y: Any, units: np.ndarray, held: np.ndarray, lone: np.ndarray
-) -> Calibration:
-    """Gather those of the held-out and lone rows whose class is known."""
-    if view.own_space is not None and view.own_space.multilabel:
-        raise _several_labels_error()
-    space = view.class_space
-    column = read_y(y, len(units), blanks=space.blanks)
-    if len(column.shape) > 1:
-        raise _several_labels_error()
-    rows, labels = np.union1d(held, lone), column.to_array()
-    if space.partial is not None:
-        # A branch does not say whether an answer below it is right.
-        targets = space.encode(y, len(units))
-        is_exact = targets.is_exact
-        labels = labels.astype(object)
-        labels[is_exact] = space.classes[targets.codes[is_exact]]
-        rows = rows[(is_exact | ~targets.is_possible)[rows]]
-    own_X = X if len(rows) == len(units) else take(X, rows)
-    return Calibration(view, own_X, labels[rows], units[rows], np.isin(rows, lone))
-
-
-def _several_labels_error() -> ValueError:
-    return ValueError(
-        "Calibrating needs one class a row, but there are several labels a row. Pass a "
-        "single-label y."
-    )
-
-
 def _groups_among(groups: Any, fit_params: dict[str, Any]) -> Any:
     """Return the rows' groups, even if they were addressed to a step of a Pipeline."""
     for_steps = (value for name, value in fit_params.items() if "__groups" in name)
@@ -261,14 +207,14 @@ def _has_one_a_row(name: str, value: Any, n_rows: int) -> bool:
     return is_collection(value) and num_samples(value) == n_rows
 
 
-def _is_only_unit_of_class(
-    rows: np.ndarray, train: np.ndarray, targets: Targets, units: np.ndarray
+def _is_only_group_of_class(
+    rows: np.ndarray, train: np.ndarray, targets: Targets, groups: np.ndarray
 ) -> np.ndarray:
-    """Mark the rows whose class has no training row outside their own unit."""
+    """Mark the rows whose class has no training row outside their own group."""
     classes = targets.y
-    trained, _ = np.unique([classes[train], units[train]], axis=1)
-    n_units = np.bincount(trained[trained >= 0])
-    return n_units[classes[rows]] == 1
+    trained, _ = np.unique([classes[train], groups[train]], axis=1)
+    n_groups = np.bincount(trained[trained >= 0])
+    return n_groups[classes[rows]] == 1
 
 
 def refuse_a_lost_warm_start(estimator: Any, wrapper: str) -> None:

@@ -22,18 +22,25 @@ def check_enough_rows(n_distinct: int, coverage: float) -> None:
         )
 
 
-def upper_quantile(scores: np.ndarray, n_distinct: int, coverage: float) -> float:
+def upper_quantile(scores: np.ndarray, groups: np.ndarray, coverage: float) -> float:
     """Return the score that a new row stays at or below with this probability.
+
+    That holds for a row of a new group, each group weighing the same (Lee, Barber and
+    Willett 2023), and also with each row weighing the same.
 
     Examples
     --------
-    >>> upper_quantile(np.arange(1.0, 10), n_distinct=9, coverage=0.8)
+    >>> upper_quantile(np.arange(1.0, 10), groups=np.arange(9), coverage=0.8)
     8.0
     """
-    check_enough_rows(n_distinct, coverage)
-    n_with_new_row = len(scores) * (n_distinct + 1) / n_distinct
-    rank = math.ceil(n_with_new_row * coverage - _ROUNDING_SLACK)
-    return _ranked(scores, rank)
+    n_groups = len(np.unique(groups))
+    check_enough_rows(n_groups, coverage)
+    share = np.clip(coverage * (n_groups + 1) / n_groups - _ROUNDING_SLACK, 0, 1)
+    by_group, by_row = (
+        np.quantile(scores, share, weights=weights, method="inverted_cdf")
+        for weights in (1 / np.bincount(groups)[groups], None)
+    )
+    return float(max(by_group, by_row))
 
 
 def lower_quantile(scores: np.ndarray, n_distinct: int, fraction: float) -> float:
@@ -43,10 +50,5 @@ def lower_quantile(scores: np.ndarray, n_distinct: int, fraction: float) -> floa
             f"reject_fraction={fraction} needs at least {math.ceil(0.5 / fraction):,} "
             f"calibration rows; got {n_distinct:,}. Pass more rows, or raise it."
         )
-    n_with_new_row = len(scores) * (n_distinct + 1) / n_distinct
-    return _ranked(scores, round(n_with_new_row * fraction))
-
-
-def _ranked(scores: np.ndarray, rank: int) -> float:
-    """Return the score of this rank, counted from 1 for the lowest."""
-    return float(np.sort(scores)[np.clip(rank, 1, len(scores)) - 1])
+    rank = round(fraction * len(scores) * (n_distinct + 1) / n_distinct)
+    return float(np.sort(scores)[min(rank, len(scores)) - 1])

@@ -1,13 +1,14 @@
 """Thresholds on a score, above which a rate of errors is under control.
 
-Both methods try the same thresholds, from the highest down. Rows that are identical, or
-that belong to one group, share the weight of one row.
+Both methods try the same thresholds, from the highest down. Identical rows form a
+group, as do those that the user put together.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.stats import binom, nbinom
 
 _ROUNDING_SLACK = 1e-6  # keeps ten weights of 0.1 from adding up to less than 1
@@ -20,14 +21,18 @@ _GROWTH, _MOST_ROWS = 1.2, 10**6
 
 
 class Curve(NamedTuple):
-    """The rows and the errors above each threshold, from the highest down to 0."""
+    """What lies above each threshold, from the highest down to 0."""
 
     thresholds: np.ndarray
+    # The rows of a group share the weight of one row.
     n_rows: np.ndarray
     n_errors: np.ndarray
+    # Every row counts in full: the share that is wrong, and its effective sample size.
+    error_by_row: np.ndarray
+    n_effective: np.ndarray
 
 
-def error_curve(scores: np.ndarray, is_wrong: np.ndarray, units: np.ndarray) -> Curve:
+def error_curve(scores: np.ndarray, is_wrong: np.ndarray, groups: np.ndarray) -> Curve:
     """Count what passes each threshold. The scores are probabilities above 0.
 
     A threshold lies midway between two scores, so that it parts no ties, and a rounding
@@ -35,18 +40,43 @@ def error_curve(scores: np.ndarray, is_wrong: np.ndarray, units: np.ndarray) -> 
 
     Examples
     --------
-    >>> scores, is_wrong = np.array([0.5, 0.9, 0.5]), np.array([True, False, False])
-    >>> print(*error_curve(scores, is_wrong, units=np.arange(3)))
-    [0.7 0. ] [1. 3.] [0. 1.]
+    >>> scores, is_wrong = np.array([0.5, 0.9, 0.5]), np.array([True, False, True])
+    >>> curve = error_curve(scores, is_wrong, groups=np.array([0, 1, 0]))
+    >>> print(curve.thresholds, curve.n_errors / curve.n_rows, curve.error_by_row)
+    [0.7 0. ] [0.  0.5] [0.         0.66666667]
     """
-    weights = 1 / np.bincount(units)[units]
-    negated, level_of_row = np.unique(-scores, return_inverse=True)
-    midpoints = -(negated[:-1] + negated[1:]) / 2
+    order = np.argsort(-scores, stable=True)
+    scores, errors, groups = scores[order], is_wrong[order].astype(int), groups[order]
+    ends = np.flatnonzero(np.diff(scores, append=-1))  # the last row of each tie
+    weights = 1 / np.bincount(groups)[groups]
     return Curve(
-        thresholds=np.append(midpoints, 0.0),
-        n_rows=np.bincount(level_of_row, weights).cumsum(),
-        n_errors=np.bincount(level_of_row, weights * is_wrong).cumsum(),
+        thresholds=np.append((scores[ends[:-1]] + scores[ends[1:]]) / 2, 0.0),
+        n_rows=weights.cumsum()[ends],
+        n_errors=(weights * errors).cumsum()[ends],
+        error_by_row=errors.cumsum()[ends] / (ends + 1),
+        n_effective=_effective_sizes(errors, groups)[ends],
     )
+
+
+def _effective_sizes(errors: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return how many independent rows would fix the error as well as the first n do.
+
+    The rows of a group tend to be wrong together. So n is divided by the design effect
+    (Korn and Graubard 1998), which for groups of m rows with e errors, and an overall
+    error p, is ``sum((e - p m)^2) / (n p (1 - p))``. It is 1 where no row has company.
+    """
+    n = np.arange(1, len(errors) + 1)
+    p = errors.cumsum() / n
+    # The rows and the errors of each row's group, up to and including that row.
+    by_group = pd.Series(errors).groupby(groups)
+    m, e = by_group.cumcount().to_numpy() + 1, by_group.cumsum().to_numpy()
+    # A row adds to each sum the change in its own group's term.
+    sum_ee = np.cumsum(e * e - (e - errors) ** 2)
+    sum_em = np.cumsum(e * m - (e - errors) * (m - 1))
+    sum_mm = np.cumsum(m * m - (m - 1) ** 2)
+    with np.errstate(invalid="ignore"):  # 0 / 0, where all rows are right or all wrong
+        design_effect = (sum_ee - 2 * p * sum_em + p * p * sum_mm) / (n * p * (1 - p))
+    return n / np.fmax(design_effect, 1)
 
 
 def certified_threshold(curve: Curve, max_error: float, confidence: float) -> float:
@@ -55,10 +85,15 @@ def certified_threshold(curve: Curve, max_error: float, confidence: float) -> fl
     This is Learn then Test (Angelopoulos et al. 2021), with Wiens's (2003) fallback
     procedure. A threshold that passes its test hands its significance level on to the
     next, and one that fails loses it. Infinity means that none passed.
+
+    A threshold must pass both by group and by row. That costs no significance, since
+    the larger of two p-values is a p-value for either being too high.
     """
+    p_values = np.maximum(
+        _p_values(curve.n_errors, curve.n_rows, max_error),
+        _p_values(curve.error_by_row * curve.n_effective, curve.n_effective, max_error),
+    )
     n_rows = np.floor(curve.n_rows + _ROUNDING_SLACK)
-    n_errors = np.ceil(curve.n_errors - _ROUNDING_SLACK)
-    p_values = binom.cdf(n_errors, n_rows, max_error)
     own_levels = _starting_levels(n_rows, max_error, 1 - confidence)
 
     lowest, level = math.inf, 0.0
@@ -69,6 +104,12 @@ def certified_threshold(curve: Curve, max_error: float, confidence: float) -> fl
         else:
             level = 0.0
     return lowest
+
+
+def _p_values(n_errors: np.ndarray, n_rows: np.ndarray, rate: float) -> np.ndarray:
+    """Return the chance of so few errors at this rate, rounding to the safe side."""
+    whole_errors = np.ceil(n_errors - _ROUNDING_SLACK)
+    return binom.cdf(whole_errors, np.floor(n_rows + _ROUNDING_SLACK), rate)
 
 
 def _starting_levels(n_rows: np.ndarray, max_error: float, level: float) -> np.ndarray:
@@ -103,7 +144,11 @@ def calibration_rows_needed(
     size = max(rows_needed(max_error, confidence), math.ceil(_GROWTH * n_rows))
     while size < _MOST_ROWS:
         growth = size / n_rows
-        larger = Curve(curve.thresholds, curve.n_rows * growth, curve.n_errors * growth)
+        larger = curve._replace(
+            n_rows=growth * curve.n_rows,
+            n_errors=growth * curve.n_errors,
+            n_effective=growth * curve.n_effective,
+        )
         if certified_threshold(larger, max_error, confidence) < math.inf:
             return size
         size = math.ceil(_GROWTH * size)

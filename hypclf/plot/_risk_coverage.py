@@ -12,7 +12,7 @@ from hypclf._selective import SelectiveClassifier
 from hypclf._targets.split import find_units
 from hypclf._view.view import view_of
 from hypclf._warnings import one_call
-from hypclf._wrappers.base import held_out_rows
+from hypclf._wrappers.calibration import held_out_rows
 
 from ._canvas import FAINT, INK, LITERAL, distinct_colors, open_axes
 
@@ -88,7 +88,8 @@ class RiskCoverageDisplay:
             Fitted single-label classifiers with ``predict_proba``. A mapping's keys
             name the curves. A selective classifier's threshold is marked with a dot.
         X : array-like of shape (n_samples, ...)
-            Rows that they did not train on. Identical ones count once.
+            Rows that they did not train on. Identical ones count once, but the error is
+            that of all the rows where that is higher, as a selective classifier has it.
         y : array-like of shape (n_samples,)
             The true classes.
         max_error : float, default=None
@@ -101,13 +102,15 @@ class RiskCoverageDisplay:
         RiskCoverageDisplay
             The display, already drawn.
         """
-        units = find_units(X)
+        groups = find_units(X)
         answer_rates, error_rates, thresholds, chosen = {}, {}, {}, {}
         for name, one in _by_name(estimator).items():
-            rows = held_out_rows(view_of(one), X, y, units)
+            rows = held_out_rows(view_of(one), X, y, groups)
             curve = rows.error_curve()
             answer_rates[name] = curve.n_rows / curve.n_rows[-1]
-            error_rates[name] = curve.n_errors / curve.n_rows
+            error_rates[name] = np.maximum(
+                curve.n_errors / curve.n_rows, curve.error_by_row
+            )
             thresholds[name] = curve.thresholds
             if isinstance(one, SelectiveClassifier) and one.answer_rate_:
                 chosen[name] = int(np.abs(curve.thresholds - one.threshold_).argmin())

@@ -1,0 +1,126 @@
+"""The rows on which a guarantee rests, and how a classifier answers them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hypclf._inputs.label_names import fold
+from hypclf._labels.node_names import as_name
+from hypclf._targets.cells import BLANK, Column, read_y
+from hypclf._targets.class_space import ClassSpace
+from hypclf._targets.targets import ClassTargets, Targets
+from hypclf._view.rows import take
+from hypclf._view.view import View
+
+from . import risk
+
+NO_CLASS = -1  # the code of a label that the classifier lacks
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A fitted classifier, and rows by which to judge it."""
+
+    view: View
+    X: Any
+    labels: np.ndarray  # each row's label, as y writes it
+    codes: np.ndarray  # the column of that label's class, or NO_CLASS
+    groups: np.ndarray  # the same for identical rows, and for the user's groups
+    # New rows will have classes that training never saw. A row that is its class's only
+    # training row stands for those, so it is to be judged as if its class were unknown.
+    is_trained_on: np.ndarray
+
+    def proba_chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the positions of the rows that count, and their probabilities.
+
+        Every threshold is set on what this yields. So this is where a row that the
+        classifier has learned is made to look as a new row would, or is left out.
+        """
+        for part, proba in self.view.proba_chunks(self.X):
+            rows = np.arange(part.start, part.stop)
+            if len(known := np.flatnonzero(self.is_trained_on[rows])):
+                rest = proba[known] + np.finfo(np.float32).tiny
+                rest[np.arange(len(known)), self.codes[rows[known]]] = 0
+                proba[known] = rest / rest.sum(axis=1, keepdims=True)
+            yield rows, proba
+
+    def error_curve(self) -> risk.Curve:
+        """Count the rows and the errors above each value of the highest probability."""
+        chunks = [
+            (rows, proba.argmax(axis=1), proba.max(axis=1))
+            for rows, proba in self.proba_chunks()
+        ]
+        rows, answers, scores = map(np.concatenate, zip(*chunks, strict=True))
+        return risk.error_curve(scores, answers != self.codes[rows], self.groups[rows])
+
+
+def held_out_rows(view: View, X: Any, y: Any, groups: np.ndarray) -> Calibration:
+    """Gather rows of which the classifier is said to have trained on none."""
+    rows = np.arange(len(groups))
+    return read_calibration(view, X, y, groups, rows, rows[:0])
+
+
+def read_calibration(
+    view: View, X: Any, y: Any, groups: np.ndarray, held: np.ndarray, lone: np.ndarray
+) -> Calibration:
+    """Gather the held-out rows, and the training rows that are alone in their class."""
+    if view.own_space is not None and view.own_space.multilabel:
+        raise several_labels_error()
+    space = view.class_space
+    column = read_y(y, len(groups), blanks=space.blanks)
+    if not isinstance(column, Column):
+        raise several_labels_error()
+    truth, has_label = encode_truth(column, space)
+    rows = np.union1d(held, lone)
+    rows = rows[(has_label & ~_are_branches(truth))[rows]]
+    if not len(rows):
+        raise ValueError("No row is left to calibrate on. Pass more rows.")
+    own_X = X if len(rows) == len(groups) else take(X, rows)
+    labels = column.values[column.codes[rows]]
+    return Calibration(
+        view, own_X, labels, truth.y[rows], groups[rows], np.isin(rows, lone)
+    )
+
+
+def encode_truth(column: Column, space: ClassSpace) -> tuple[ClassTargets, np.ndarray]:
+    """Return the targets, and mark the rows that have a label.
+
+    A text that belongs to no class has no node either. So unlike `fit`, this takes a
+    label that the hierarchy lacks: the row has a label, but its targets allow no class.
+    """
+    is_own = ~_are_foreign(column.values, space)
+    # A blank has the code -1, and so takes the last entry.
+    codes = np.append(np.where(is_own, is_own.cumsum() - 1, BLANK), BLANK)[column.codes]
+    targets = space.encode_column(Column(column.values[is_own], codes))
+    return targets, column.codes != BLANK
+
+
+def _are_branches(targets: Targets) -> np.ndarray:
+    return targets.is_labelled & targets.is_possible & ~targets.is_exact
+
+
+def _are_foreign(labels: np.ndarray, space: ClassSpace) -> np.ndarray:
+    if space.partial is None or space.partial.hierarchy is None:
+        return np.zeros(len(labels), dtype=bool)  # The space takes any label.
+    names = [*space.partial.hierarchy.nodes, *space.partial.name_of_code]
+    return are_outside(labels, [*names, *space.classes])
+
+
+def are_outside(labels: np.ndarray, names: Iterable[Any]) -> np.ndarray:
+    """Mark the labels that are none of the names, in any letter case or spacing.
+
+    Where that is all of them, y is more likely the wrong column, so none is marked.
+    """
+    spellings = {fold(as_name(name)) for name in names}
+    is_outside = np.array([fold(as_name(one)) not in spellings for one in labels], bool)
+    return is_outside & ~is_outside.all()
+
+
+def several_labels_error() -> ValueError:
+    """Return the error for a multi-label y or classifier."""
+    return ValueError(
+        "Calibrating needs one class a row, but there are several labels a row. Pass a "
+        "single-label y."
+    )
