@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from hypclf._inputs.tables import show_some
+from hypclf._labels.codes import read_codes
 from hypclf._labels.graph import Graph, build_graph
 from hypclf._labels.node_names import as_name, describe_unknown
 from hypclf._labels.paths import read_labels
@@ -90,6 +91,39 @@ class LabelHierarchy:
         """
         hierarchy = cls.__new__(cls)
         vars(hierarchy)["_graph"] = read_tree(paths, sep)
+        return hierarchy
+
+    @classmethod
+    def from_codes(cls, codes: Any, sep: str | None = None) -> Self:
+        """Build a hierarchy from a list that has the codes of every level.
+
+        A code's parent is the longest other code that it begins with, or else a range
+        such as ``"31-33"`` that holds its start.
+
+        Parameters
+        ----------
+        codes : array-like of shape (n_codes,)
+            In any order. Empty cells and repeats are ignored.
+        sep : str, default=None
+            The mark between a code's parts, if only whole parts count: with ``"."``,
+            ``"1.10"`` is not under ``"1.1"``. With ``""``, every character counts. By
+            default, a list on which the two readings differ is refused.
+
+        Returns
+        -------
+        LabelHierarchy
+            The tree of the codes.
+
+        Examples
+        --------
+        >>> print(LabelHierarchy.from_codes(["31-33", "311", "3111", "332"]))
+        31-33
+        ├── 311
+        │   └── 3111
+        └── 332
+        """
+        hierarchy = cls.__new__(cls)
+        vars(hierarchy)["_graph"] = read_codes(codes, sep)
         return hierarchy
 
     @staticmethod
