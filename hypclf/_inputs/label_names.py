@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,11 @@ from hypclf._inputs.tables import is_empty
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
 _WORD = re.compile(r"\b[^\W\d]{2,}\b|[^\W\d_a-zA-Z]")
 _WORD_BREAK = re.compile(r"[_/>|]|(?<=[a-z]{2})(?=[A-Z][a-z])")
-_SEPARATORS = ",;|\n"
-_PRINTED_LIST = re.compile(r"\s*[\[({].*[\])}]\s*", re.DOTALL)
+_MARK = re.compile(r"""[^\w.'"()\[\]{}]|_""")  # Points and brackets belong to names.
+_PRINTED_LIST = re.compile(r"""\[.*\]|[({](['"].*)?[)}]""", re.DOTALL)
 # NumPy prints no commas, and Python would read 'a' 'b' as the one string 'ab'.
-_ITEMS_WITHOUT_COMMA = re.compile(r"""['"]\s+['"]|^[^'"]*\w\s+\w[^'"]*$""")
+_PYTHON_LIST = re.compile(r""".(?:(?:'[^']*'|"[^"]*")(?:,\s*|(?=.$)))*.""")
+_LEAST_JOINED = 0.25  # of a mark's cells, as a few names are made of others by chance
 # Names with the same words, such as "topic 1" and "topic 2", are a series of codes if
 # there are this many of them, and they are this share of all the names.
 _SERIES_LENGTH, _SERIES_SHARE = 3, 0.1
@@ -34,34 +35,43 @@ def fold(label: Any) -> str:
     return " ".join(text.casefold().split())
 
 
-def split_joined(label: str, separators: str = _SEPARATORS) -> list[str]:
-    """Split a cell that lists several labels, even as Python prints a list.
+def find_joined(
+    cells: Sequence[str], known: Sequence[str] = ()
+) -> tuple[list[str], str]:
+    """List the cells that are labels joined by any mark, and say how to part them.
 
-    Examples
-    --------
-    >>> split_joined("late; broken"), split_joined("['late', 'rude']")
-    (['late', 'broken'], ['late', 'rude'])
+    The labels are those `known`, or else the cells' own. A recipe is given only if it
+    cuts no name in two: the halves would not be known, or would always occur together.
     """
-    parts = re.split(rf"""[{separators}]|['"]\s+['"]""", label)
-    return [part.strip(" '\"[]{}") for part in parts]
-
-
-def splitting_advice(cells: Iterable[str], separators: str = _SEPARATORS) -> str:
-    """Say how to make lists of names from cells that each hold several.
-
-    Examples
-    --------
-    >>> splitting_advice(["late;broken"])
-    "To give a row several labels, pass lists of names: y.str.split('[;]')."
-    """
-    cells = list(cells)
     advice = "To give a row several labels, pass lists of names"
-    if not any(map(_PRINTED_LIST.fullmatch, cells)):
-        used = "".join(mark for mark in separators if any(mark in c for c in cells))
-        return f"{advice}: y.str.split({f'[{used}]'!r})." if used else f"{advice}."
-    if any(map(_ITEMS_WITHOUT_COMMA.search, cells)):
-        return f"{advice}, and not their printed form."
-    return f"{advice}: y.map(ast.literal_eval)."
+    if all(map(_PRINTED_LIST.fullmatch, cells)):
+        if all(map(_PYTHON_LIST.fullmatch, cells)):
+            return [*cells], f"{advice}: y.map(ast.literal_eval)."
+        return [*cells], f"{advice}, and not their printed form."
+
+    joined: set[str] = set()
+    marks, labels = "", set(map(fold, known or cells))
+    for mark in sorted(set(_MARK.findall("".join(cells)))):
+        split = {c: p for c in cells if mark in c and len(p := _split(c, mark)) > 1}
+        # A label may come first and never alone. So may a word, before a space.
+        firsts = set() if known or mark in " _" else {p[0] for p in split.values()}
+        allowed = labels | firsts
+        found = {cell for cell, parts in split.items() if allowed.issuperset(parts)}
+        if found and len(found) >= _LEAST_JOINED * len(split):
+            joined, marks = joined | found, marks + mark
+    cells_of = defaultdict(set)
+    for cell in [*cells, *known] if marks else []:
+        for part in _split(cell, marks):
+            cells_of[part].add(cell)
+    are_apart = len(set(map(frozenset, cells_of.values()))) == len(cells_of)
+    if marks and (labels.issuperset(cells_of) if known else are_apart):
+        advice += f": y.str.split({f'[{re.escape(marks)}]'!r})"
+    return sorted(joined), f"{advice}."
+
+
+def _split(cell: str, marks: str) -> list[str]:
+    parts = cell.translate(dict.fromkeys(map(ord, marks), "\0")).split("\0")
+    return [*dict.fromkeys(filter(None, map(fold, parts)))]
 
 
 def readable(name: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hypclf._inputs.label_names import fold, split_joined, splitting_advice
+from hypclf._inputs.label_names import find_joined, fold
 from hypclf._inputs.tables import is_empty, show, show_some
 
 MAX_COMPARED_LENGTH = 200
@@ -67,10 +67,5 @@ def describe_unknown(
         f"These labels are not in {where}: {', '.join(entries)}. It has "
         f"{show_some(nodes)}. Correct the labels, or add them to {where}."
     )
-    # A mark that a node's own name holds would cut that name in two.
-    marks = "".join(mark for mark in ",;|\n" if not any(mark in node for node in nodes))
-    for label in labels[:MAX_UNKNOWN_LISTED]:
-        parts = split_joined(label)
-        if len(parts) > 1 and all(fold(part) in by_folded for part in parts):
-            return f"{message} {splitting_advice(labels, marks)}"
-    return message
+    joined, advice = find_joined(labels, list(nodes))
+    return f"{message} {advice}" if joined else message

@@ -1,12 +1,10 @@
 """One look at a column of classes, for signs that it was meant as something else."""
 
 import re
-from collections import Counter
-from itertools import chain
 
 import numpy as np
 
-from hypclf._inputs.label_names import fold, split_joined, splitting_advice
+from hypclf._inputs.label_names import find_joined
 from hypclf._inputs.tables import show, show_some
 from hypclf._warnings import warn
 
@@ -27,7 +25,9 @@ def refuse_printed_flags(column: Column) -> None:
     """Refuse rows of a 0/1 matrix that a file has turned into strings."""
     if not (column.holds_strings and len(column.values)):
         return
-    if all(_PRINTED_FLAGS.fullmatch(value.strip()) for value in column.values):
+    widths = {len(re.findall(_FLAG, value.lower())) for value in column.values}
+    are_flags = (_PRINTED_FLAGS.fullmatch(value.strip()) for value in column.values)
+    if len(widths) == 1 and all(are_flags):
         raise ValueError(
             f"y holds strings such as {show(column.values[0])}, which are the rows of "
             "a 0/1 matrix as they are printed. Parse them: "
@@ -62,28 +62,11 @@ def _strays(classes: np.ndarray, lone: np.ndarray, header: str | None) -> list[s
 
 def warn_of_joined_labels(labels: LabelSpace) -> None:
     """Warn of classes such as "late,broken", which are made of other labels."""
-    if labels.multilabel or (names := labels.names) is None:
+    if labels.multilabel or labels.names is None:
         return
-    joined_by = {mark: _joined_by(mark, names) for mark in ",;|\n"}
-    if joined := list(dict.fromkeys(chain.from_iterable(joined_by.values()))):
-        # Of these marks, only a comma is common within a name.
-        separators = ",;|\n" if joined_by[","] else ";|\n"
+    joined, advice = find_joined(labels.names)
+    if joined:
         warn(
             f"Some classes look like several labels in one cell: {show_some(joined)}. "
-            "Each such combination is a class of its own. "
-            f"{splitting_advice(names, separators)}"
+            f"Each such combination is a class of its own. {advice}"
         )
-
-
-def _joined_by(separator: str, names: tuple[str, ...]) -> list[str]:
-    """List the names with a part that is a label alone, or whose parts all recur."""
-    parts_of = {name: [*map(fold, split_joined(name, separator))] for name in names}
-    alone = {parts[0] for parts in parts_of.values() if len(parts) == 1}
-    # A part counts wherever it stands, whichever separator that cell has.
-    counts = Counter(fold(p) for name in names for p in set(split_joined(name)))
-    return [
-        name
-        for name, parts in parts_of.items()
-        if len(parts) > 1
-        and (alone.intersection(parts) or min(counts[part] for part in parts) > 1)
-    ]

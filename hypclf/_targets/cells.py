@@ -29,7 +29,7 @@ BLANK = -1
 _FLAGS = {"0": 0, "false": 0, "1": 1, "true": 1}
 _NOT_JUDGED, _NOT_A_FLAG = 2, 3
 _ZERO_DECIMALS = re.compile(r"[.,]0*$")
-_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+_COLLECTIONS = (list, tuple, set, frozenset, dict, np.ndarray)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +160,8 @@ def _parse(
         return _table_of_lists(lists)
 
     cells, names = (y, None) if sparse.issparse(y) else read_table(y, name)
+    if cells.ndim == 1 and all(isinstance(cell, Mapping) for cell in cells):
+        cells, names = read_table(pd.DataFrame(list(cells)), name)
     if cells.ndim == 2 and (cells.shape[1] > 1 or multilabel):
         return _table_of_flags(cells, names, name)
 
@@ -183,14 +185,15 @@ def _column(cells: np.ndarray, name: str, blanks: Sequence[Any] | None) -> Colum
         is_blank = np.isnan(cells) | np.isin(cells, _numbers_among(blanks or ()))
     else:
         cells = cells.astype(object)
+        _refuse_collections(cells, name)
         is_blank = np.array([_is_blank(cell, blanks or ()) for cell in cells], bool)
     if is_blank.any() and blanks is None:
         shown = show_rows(cells, np.flatnonzero(is_blank))
         raise ValueError(
             f"Input {name} contains NaN or empty labels: {shown} (counting from 0). "
-            "Drop or label those rows, or learn from them by setting the classifier's "
-            "classes. If a class is called None or NA, have pandas read the file with "
-            "keep_default_na=False."
+            "Label or drop those rows, or learn from them by setting the classifier's "
+            "classes. For tags, pass lists of names, with [] for none. If a class is "
+            "called None or NA, have pandas read the file with keep_default_na=False."
         )
 
     rows = np.flatnonzero(~is_blank)
@@ -211,6 +214,26 @@ def _column(cells: np.ndarray, name: str, blanks: Sequence[Any] | None) -> Colum
     return Column(values, codes)
 
 
+def _refuse_collections(cells: np.ndarray, name: str) -> None:
+    """Refuse lists or dicts that could not be read as several labels a row."""
+    is_several = np.array([isinstance(cell, _COLLECTIONS) for cell in cells])
+    if not is_several.any():
+        return
+    example = cells[is_several.argmax()]
+    if is_several.all():
+        remedy = (
+            "Turn lists of codes into a 0/1 matrix with MultiLabelBinarizer, or join "
+            "rows of 0 and 1 by numpy.stack."
+        )
+    else:
+        others = show_rows(cells, np.flatnonzero(~is_several))
+        remedy = f"It also has {others}. A text with no label is []."
+    raise ValueError(
+        f"{name} holds a collection of labels a row, such as {show(example)}. Every "
+        f"row must then be a list of names, or a dict from name to 0 or 1. {remedy}"
+    )
+
+
 def _numbers_among(values: Sequence[Any]) -> list[float]:
     return [float(value) for value in values if isinstance(value, Real)]
 
@@ -229,24 +252,18 @@ def _of_one_type(cells: np.ndarray, rows: np.ndarray, name: str) -> np.ndarray:
     types = set(map(type, labels))
     if all(issubclass(kind, str) for kind in types):
         return cells[rows]
-    if any(issubclass(kind, _COLLECTIONS) for kind in types):
-        example = next(label for label in labels if isinstance(label, _COLLECTIONS))
-        raise ValueError(
-            f"{name} holds a collection of labels a row, such as {show(example)}. "
-            "Every row must then be a list of names, or []. Turn sets of codes into a "
-            "0/1 matrix with MultiLabelBinarizer, and join rows of 0 and 1 by "
-            "numpy.stack."
-        )
     if all(issubclass(kind, Real | np.bool_) for kind in types):
         numbers = np.array(labels)
         if numbers.dtype != object:
             return numbers
     type_of_row = list(map(type, labels))
     examples = rows[sorted(map(type_of_row.index, types))]
+    remedy = "Write every label as a string."
+    if all(str(label).strip().isdecimal() for label in labels):
+        remedy = "Some numbers were stored as text. Convert it with astype(int)."
     raise ValueError(
         f"Unknown label type: {name} should hold only strings or only whole numbers, "
-        f"but has {show_rows(cells, examples)}. If some of its numbers were stored as "
-        "text, convert it with astype(int). Otherwise write every label as a string."
+        f"but has {show_rows(cells, examples)}. {remedy}"
     )
 
 
@@ -304,7 +321,7 @@ def _table_of_flags(cells: Any, header: tuple[str, ...] | None, name: str) -> Ta
 def _bad_cells_error(
     cells: Any, is_bad: sparse.csr_array, header: tuple[str, ...] | None, name: str
 ) -> ValueError:
-    """Show the first column that holds more than 0 and 1, with a likely remedy."""
+    """Show the first column that holds more than 0 and 1."""
     bad_columns = np.unique(is_bad.indices)
     column = cells[:, bad_columns[:1]]
     if sparse.issparse(column):
@@ -312,17 +329,11 @@ def _bad_cells_error(
     column = column.ravel()
     rows = np.flatnonzero(is_bad[:, bad_columns[:1]].toarray())
 
-    if 2 * len(bad_columns) >= cells.shape[1] and 2 * len(rows) > len(column):
+    remedy = "Correct those cells, or drop columns that are not labels, such as an ID."
+    if len(bad_columns) == cells.shape[1] and isinstance(column[rows[0]], str):
         remedy = (
             "If the columns are the levels of a hierarchy, from the top down, pass "
-            "LabelHierarchy.labels_from_paths(y) as y and LabelHierarchy.from_paths(y) "
-            "as the hierarchy. Turn lists of labels into 0/1 columns with "
-            "MultiLabelBinarizer, and drop columns that are not labels, such as an ID."
-        )
-    else:
-        remedy = (
-            "Correct those cells, or drop columns that are not labels, such as an ID. "
-            "Turn lists of labels into 0/1 columns with MultiLabelBinarizer."
+            "LabelHierarchy.labels_from_paths(y) as y."
         )
     titles = [header[index] if header else index for index in bad_columns]
     return ValueError(
