@@ -2,17 +2,27 @@
 
 from collections.abc import Sequence
 from functools import cache
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
+from scipy.stats import binomtest
 
 from hypclf._inputs.tables import show_some
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.lookup import lineage_matrix, locate, reading_order
+from hypclf._labels.lookup import lineage_matrix, locate, nodes_at_depth, reading_order
 from hypclf._labels.reconstruction import Reconstruction, reconstruction_ranks
-from hypclf._targets.cells import read_y
-from hypclf._targets.marks import overlap_scores, read_marks, read_predictions
+from hypclf._sklearn import Interval, RealNotInt, validate_params
+from hypclf._targets.cells import Column, read_y
+from hypclf._targets.marks import (
+    ABSTENTIONS,
+    list_abstentions,
+    overlap_scores,
+    read_marks,
+    read_predictions,
+)
 
 __all__ = [
     "hierarchical_f1_score",
@@ -21,6 +31,7 @@ __all__ = [
     "hierarchical_report",
     "label_cardinality",
     "label_density",
+    "level_report",
     "mistake_severity",
     "reconstruction_scores",
     "valueeval_f1_score",
@@ -176,8 +187,8 @@ def hierarchical_report(
     -------
     DataFrame
         Each node's ``depth``, ``precision``, ``recall``, ``f1`` and ``support``, which
-        counts its true rows. A node comes before those below it, and a score with
-        nothing to count is 0.
+        counts its true rows. A node comes before those below it. One that is neither
+        true nor predicted for any row has NaN for its scores.
 
     Examples
     --------
@@ -206,11 +217,131 @@ def hierarchical_report(
         },
         index=pd.Index(hierarchy.nodes, name="node"),
     )
+    report.loc[support + n_predicted == 0, ["precision", "recall", "f1"]] = np.nan
     return report.iloc[reading_order(hierarchy)]
 
 
+@validate_params(
+    {
+        "by": [Interval(Integral, 0, None, closed="left"), None],
+        "confidence": [Interval(RealNotInt, 0, 1, closed="neither")],
+    },
+    prefer_skip_nested_validation=True,
+)
+def level_report(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    hierarchy: Any,
+    by: int | None = None,
+    confidence: float = 0.95,
+    label_names: Any = None,
+    abstain_label: Any = ABSTENTIONS,
+) -> pd.DataFrame:
+    """Say how many rows were answered down to each depth, and how many rightly.
+
+    An answer counts at its own depth and those above. A leaf, or the true label itself,
+    counts at every depth. So it takes the answers of a plain classifier, a
+    :class:`~hypclf.SelectiveClassifier` or a :class:`~hypclf.BackoffClassifier`.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        One label a row, which may be an inner node.
+    hierarchy : LabelHierarchy or anything that it takes
+        How the labels are related.
+    by : int, default=None
+        A depth. Give the figures of the lowest level for each node there, from the rows
+        whose true label is at or below it.
+    confidence : float, default=0.95
+        The level of the intervals.
+    label_names : sequence or mapping, default=None
+        The name of each integer code.
+    abstain_label : object or sequence, default=("abstain", "unknown")
+        The values that stand for no node, unless the hierarchy has them. In `y_true`
+        they mark a text that belongs nowhere, to which any answer is wrong.
+
+    Returns
+    -------
+    DataFrame
+        A line for each ``depth`` from 0, or with `by` for each ``node``:
+
+        - ``support``, ``answers`` and ``wrong``: the numbers of rows, of those with an
+          answer, and of wrong answers.
+        - ``answered``: the share of the rows with an answer.
+        - ``accuracy``: the share of the answers that are right, or NaN with none.
+        - ``low`` and ``high``: its exact (Clopper-Pearson) interval, which takes the
+          rows for a random sample.
+
+    See Also
+    --------
+    hypclf.plot.LevelReportDisplay : Draw it.
+
+    Examples
+    --------
+    >>> tree = {"fear": ["afraid", "terrified"], "joy": ["proud"]}
+    >>> y_true = ["afraid", "afraid", "terrified", "proud"]
+    >>> y_pred = ["afraid", "fear", "afraid", "abstain"]
+    >>> level_report(y_true, y_pred, hierarchy=tree).round(2)
+           support  answers  wrong  answered  accuracy   low  high
+    depth
+    0            4        3      0      0.75       1.0  0.29  1.00
+    1            4        2      1      0.50       0.5  0.01  0.99
+    """
+    hierarchy = LabelHierarchy(hierarchy)
+    abstentions = [
+        one for one in list_abstentions(abstain_label) if one not in hierarchy
+    ]
+    if not isinstance(read_y(y_true, None, "y_true"), Column):
+        raise ValueError(
+            "level_report needs one label a row. For several, use hierarchical_report."
+        )
+    _, true, predicted = read_marks(y_true, y_pred, hierarchy, label_names, abstentions)
+    if by is None:
+        index = pd.RangeIndex(hierarchy.depth() + 1, name="depth")
+        counts = [_judge(true, predicted, hierarchy, d).sum(axis=0) for d in index]
+        return _accuracy_table(np.array(counts), index, confidence)
+
+    nodes_there = nodes_at_depth(hierarchy, by)
+    counts = (true @ nodes_there).T @ _judge(
+        true, predicted, hierarchy, hierarchy.depth()
+    )
+    is_listed = (counts[:, 0] > 0) | (np.array(hierarchy._graph.depths) == by)
+    names = pd.Index(hierarchy.nodes, name="node")
+    return _accuracy_table(counts[is_listed], names[is_listed], confidence)
+
+
+def _judge(
+    true: csr_array, predicted: csr_array, hierarchy: LabelHierarchy, depth: int
+) -> np.ndarray:
+    """Return (n_rows, 3): a 1, and flags for an answer and a mistake at this depth."""
+    graph = hierarchy._graph
+    is_leaf = np.array([not children for children in graph.children])
+    reaches_depth = predicted @ (is_leaf | (np.array(graph.depths) >= depth))
+    is_answered = reaches_depth | (predicted.multiply(true).sum(axis=1) > 0)
+    answers = predicted @ nodes_at_depth(hierarchy, depth)
+    is_right = answers.multiply(true @ lineage_matrix(hierarchy)).sum(axis=1) > 0
+    return np.c_[np.ones(len(is_right), int), is_answered, is_answered & ~is_right]
+
+
+def _accuracy_table(counts: np.ndarray, index: pd.Index, level: float) -> pd.DataFrame:
+    table = pd.DataFrame(counts, index, ["support", "answers", "wrong"])
+    table["answered"] = table["answers"] / table["support"]
+    table["accuracy"] = 1 - table["wrong"] / table["answers"]
+    table[["low", "high"]] = [
+        binomtest(n - n_wrong, n).proportion_ci(level) if n else (np.nan, np.nan)
+        for _, n, n_wrong in counts.tolist()
+    ]
+    return table
+
+
 def mistake_severity(
-    y_true: Any, y_pred: Any, *, hierarchy: Any, label_names: Any = None
+    y_true: Any,
+    y_pred: Any,
+    *,
+    hierarchy: Any,
+    label_names: Any = None,
+    abstain_label: str | Sequence[str] | None = None,
 ) -> float:
     """Give the mean distance from a wrongly predicted label to the true one.
 
@@ -225,6 +356,8 @@ def mistake_severity(
         How the labels are related.
     label_names : sequence or mapping, default=None
         The name of each integer code or unnamed column.
+    abstain_label : str or sequence of str, default=None
+        The values in `y_pred` that predict no node, and so are no mistake.
 
     Returns
     -------
@@ -238,7 +371,9 @@ def mistake_severity(
     >>> mistake_severity(["afraid", "proud"], ["terrified", "proud"], hierarchy=tree)
     2.0
     """
-    hierarchy, true, predicted = read_marks(y_true, y_pred, hierarchy, label_names)
+    hierarchy, true, predicted = read_marks(
+        y_true, y_pred, hierarchy, label_names, abstain_label
+    )
     distance, names = cache(hierarchy.distance), hierarchy.nodes
     true_nodes = true.tolil().rows
     distances = [

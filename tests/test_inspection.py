@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_recall_fscore_support
@@ -12,6 +13,7 @@ from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit, cross_val
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from tiny_models import make_texts
 
 from hypclf import (
     BackoffClassifier,
@@ -21,7 +23,7 @@ from hypclf import (
 from hypclf._nn.encoder import Encoder
 from hypclf._view import view
 from hypclf.inspection import confused_pairs, label_issues, top_labels
-from hypclf.metrics import hierarchical_report
+from hypclf.metrics import hierarchical_report, mistake_severity
 
 NAMES = np.array(["cross", "glad", "proud", "sad"], dtype=object)
 CODES = np.arange(80) % 4
@@ -219,3 +221,77 @@ def test_the_manuals_shap_recipe_finds_the_telling_word(tiny_encoder, texts, lab
     scope = {"clf": clf.fit(texts, labels), "text": texts[0]}
     exec(recipe, scope)
     assert scope["words"].idxmax().strip() == labels[0]
+
+
+@pytest.mark.parametrize("as_lists", [False, True])
+@pytest.mark.parametrize("classes", ["seen", [*NAMES, "odd", "rare"]])
+def test_a_tag_that_occurs_once_does_not_lead_the_list(as_lists, classes):
+    y = SETS.assign(odd=0, rare=0).sort_index(axis=1)
+    y.loc[5, "glad"], y.loc[8, "odd"], y.loc[20, "rare"] = 0, 1, 1
+    if as_lists:
+        y = [list(y.columns[row == 1]) for row in y.to_numpy()]
+    clf = clone(MULTILABEL[0]).set_params(classes=classes)
+    scores = label_issues(clf, X, y)["score"]
+    assert scores.index[0] == 5
+    assert scores[[8, 20]].max() < 0.5
+
+
+def test_a_listed_class_with_one_row_is_not_judged(tiny_encoder, texts, labels):
+    clf = HypEmoClassifier(classes=[*NAMES, "so"], encoder=tiny_encoder)
+    clf.set_params(n_trainable_layers=0, max_epochs=1)
+    issues = label_issues(clf, texts[:21], [*labels[:20], "so"], cv=KFold(2))
+    assert issues["row"][issues["score"].isna()].tolist() == [20]
+
+
+@pytest.mark.parametrize("word", ["abstain", "unknown", "?"])
+@pytest.mark.parametrize(
+    "tool", [confused_pairs, hierarchical_report, mistake_severity]
+)
+def test_abstentions_are_asked_for_by_name_and_are_no_mistakes(tree, tool, word):
+    true, answers = ["glad", "glad", "sad"], ["proud", word, "sad"]
+    with pytest.raises(ValueError, match=re.escape(f"pass abstain_label=['{word}']")):
+        tool(true, answers, hierarchy=tree)
+    found = tool(true, answers, hierarchy=tree, abstain_label=[word])
+    if tool is confused_pairs:
+        assert found.to_numpy().tolist() == [["glad", "proud", 1, 0.5, 2]]
+    elif tool is hierarchical_report:
+        assert found.loc["warm", ["precision", "recall"]].tolist() == [1, 0.5]
+    else:
+        assert found == 2
+
+
+@pytest.mark.parametrize("true", [[1, 1, 2], ["1", "1", "2"]])
+def test_confused_pairs_need_no_hierarchy_to_notice_abstentions(true):
+    answers = [true[2], "abstain", true[2]]
+    with pytest.raises(ValueError, match="pass abstain_label"):
+        confused_pairs(true, answers)
+    pairs = confused_pairs(true, answers, abstain_label="abstain")
+    assert pairs[["first", "second", "count"]].to_numpy().tolist() == [[*true[1:], 1]]
+    assert confused_pairs(true, ["abstain"] * 3, abstain_label="abstain").empty
+
+
+def test_a_node_with_nothing_to_count_has_no_score(tree):
+    report = hierarchical_report(["glad", "sad"], ["glad", "cross"], hierarchy=tree)
+    assert report.index[report["f1"].isna()].tolist() == ["proud"]
+    assert report.loc[["sad", "cross"], "f1"].tolist() == [0, 0]
+
+
+@pytest.mark.filterwarnings("ignore:.*has less labels")
+def test_the_manuals_mapie_recipe_holds_the_truth(tiny_encoder, texts, labels):
+    pytest.importorskip("mapie")
+    page = (Path(__file__).parents[1] / "docs" / "inspection.md").read_text()
+    [recipe] = re.findall(r"```python\n(from types.*?)```", page, re.DOTALL)
+    clf = HypEmoClassifier(encoder=tiny_encoder, learning_rate=1e-2, random_state=0)
+
+    def draw(seed):
+        """Of these labels, a tenth are drawn at random, and a few are new."""
+        (X, y), rng = make_texts(2000, seed=seed), np.random.default_rng(seed)
+        noise = rng.choice([*NAMES, "new"], len(y))
+        return X, np.where(rng.random(len(y)) < 0.1, noise, y)
+
+    scope = {"clf": clf.fit(texts, labels)}
+    (scope["X_held_out"], scope["y_held_out"]), (scope["texts"], y) = draw(1), draw(2)
+    exec(recipe, scope)
+    holds = [label in row for label, row in zip(y, scope["shortlists"], strict=True)]
+    assert np.mean(holds) == pytest.approx(0.95, abs=0.015)
+    assert 1 < np.mean([len(row) for row in scope["shortlists"]]) < 3.5

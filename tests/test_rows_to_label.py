@@ -1,3 +1,5 @@
+import re
+
 import drawn
 import numpy as np
 import pandas as pd
@@ -88,3 +90,16 @@ def test_a_classifier_with_no_vectors_is_refused():
     clf = DummyClassifier().fit(["a", "b"], [0, 1])
     with pytest.raises(TypeError, match="DummyClassifier has no transform"):
         rows_to_label(clf, ["a", "b", "c"], 2)
+
+
+def test_the_manuals_loop_drops_only_the_rows_that_were_labelled(on_vectors, request):
+    page = (request.config.rootpath / "docs" / "few_labels.md").read_text()
+    [step] = re.findall(r"\n(asked = rows_to_label.*?)```", page, re.DOTALL)
+    X, y = drawn.classes(10, 1)
+    pool = pd.concat([pd.DataFrame(X[:60]), pd.DataFrame(X[60:])])  # Its index repeats.
+    clf = on_vectors.fit(*drawn.classes(3, 0))
+    scope = {"np": np, "rows_to_label": rows_to_label, "clf": clf}
+    scope |= {"pool": pool, "truth": y}
+    exec(step, scope)
+    np.testing.assert_array_equal(scope["pool"], np.delete(X, scope["asked"].row, 0))
+    np.testing.assert_array_equal(scope["answers"], y[np.sort(scope["asked"].row)])

@@ -38,6 +38,25 @@ def classes_below(hierarchy: LabelHierarchy, class_nodes: np.ndarray) -> csr_arr
     return lineage_matrix(hierarchy)[class_nodes]
 
 
+def nodes_at_depth(hierarchy: LabelHierarchy, depth: int) -> csr_array:
+    """Give (n_nodes, n_nodes): true at each node's ancestors of this depth, or itself.
+
+    A node above that depth stands for itself.
+    """
+    if not 0 <= depth <= hierarchy.depth():
+        raise ValueError(
+            f"Got the depth {depth}, but the hierarchy's nodes have the depths 0 to "
+            f"{hierarchy.depth()}. Its roots are at 0."
+        )
+    depths, lineage = (
+        np.array(hierarchy._graph.depths),
+        lineage_matrix(hierarchy).tocoo(),
+    )
+    lineage.data = depths[lineage.col] == np.minimum(depths[lineage.row], depth)
+    lineage.eliminate_zeros()
+    return lineage.tocsr()
+
+
 def node_proba(proba: np.ndarray, below: csr_array, *, multilabel: bool) -> np.ndarray:
     """Give the probability of any class below each node, which ``below`` marks.
 

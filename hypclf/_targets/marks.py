@@ -1,21 +1,25 @@
 """Compare true and predicted labels as sets of a hierarchy's nodes."""
 
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from hypclf._inputs.tables import is_collection, show_some
+from hypclf._inputs.label_names import fold
+from hypclf._inputs.tables import is_collection, is_empty, show_some
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import ABSTAINED, lineage_matrix, locate
 from hypclf._sklearn import check_sample_weight
 
-from .cells import Table, has_several_labels, read_y
+from .cells import Column, Table, has_several_labels, read_y
 from .multilabel_space import MultiLabelSpace
 from .names import name_classes, name_columns
 
-Columns = tuple[str, ...] | None
+ColumnNames = tuple[str, ...] | None
+# What the wrappers answer by default, in place of a label.
+ABSTENTIONS = ("abstain", "unknown")
 
 
 class Overlap(NamedTuple):
@@ -55,11 +59,26 @@ def overlap_scores(
 
 
 def read_predictions(
-    y_true: Any, y_pred: Any
-) -> tuple[np.ndarray, np.ndarray, Columns]:
-    """Read two targets of one shape, and the column names that either has."""
+    y_true: Any,
+    y_pred: Any,
+    abstentions: list[Any] | None = None,
+    nodes: Container[str] = (),
+) -> tuple[np.ndarray, np.ndarray, ColumnNames]:
+    """Read two targets of one shape, and the column names that either has.
+
+    With a list of `abstentions`, those and any missing answers come back as missing.
+    """
     true = read_y(y_true, None, "y_true", multilabel=has_several_labels(y_pred))
-    predicted = read_y(y_pred, None, "y_pred", multilabel=isinstance(true, Table))
+    is_multilabel = isinstance(true, Table)
+    if abstentions is not None and isinstance(true, Column) and np.iterable(y_pred):
+        labels = [*abstentions, *true.values.tolist()]
+        words = {answer for answer in y_pred if isinstance(answer, str)}
+        given = [word for word in ABSTENTIONS if word in words]
+        if found := [word for word in given if not (word in labels or word in nodes)]:
+            raise _abstention_error(found, abstentions)
+    predicted = read_y(
+        y_pred, None, "y_pred", multilabel=is_multilabel, blanks=abstentions
+    )
     names = None
     if isinstance(true, Table) and isinstance(predicted, Table):
         true, predicted = (
@@ -80,6 +99,29 @@ def read_predictions(
             "pd.DataFrame(y_pred, columns=clf.label_names_)."
         )
     return true.to_array(), predicted.to_array(), names
+
+
+def list_abstentions(abstain_label: Any) -> list[Any]:
+    """Read the ``abstain_label`` of a metric, which is one value or several."""
+    values = abstain_label if is_collection(abstain_label) else [abstain_label]
+    return [value for value in values if not is_empty(value)]
+
+
+def _abstention_error(answers: list[Any], abstentions: list[Any]) -> ValueError:
+    return ValueError(
+        f"y_pred has answers that are no label: {show_some(answers)}. If they are "
+        f"abstentions, pass abstain_label=[{show_some([*abstentions, *answers])}]. "
+        "Otherwise pass the hierarchy that the model was fitted with."
+    )
+
+
+def refuse_other_answers(
+    answers: list[Any], hierarchy: LabelHierarchy, abstentions: list[Any]
+) -> None:
+    """Refuse words that are no node, unless they are only misspelt."""
+    words = [one for one in answers if isinstance(one, str) and one not in hierarchy]
+    if words and set(map(fold, hierarchy.nodes)).isdisjoint(map(fold, words)):
+        raise _abstention_error(words, abstentions)
 
 
 def _with_columns_of(other: Table, table: Table) -> Table:
@@ -104,10 +146,14 @@ def read_marks(
 ) -> tuple[LabelHierarchy, csr_array, csr_array]:
     """Give the hierarchy, and both targets as boolean (n_rows, n_nodes) matrices."""
     hierarchy = LabelHierarchy(hierarchy)
-    true, predicted, columns = read_predictions(y_true, y_pred)
+    abstentions = list_abstentions(abstain_label)
+    true, predicted, columns = read_predictions(y_true, y_pred, abstentions, hierarchy)
     if true.ndim == 1:
-        true_nodes = _nodes_of(true, hierarchy, label_names, None)
-        nodes = _nodes_of(predicted, hierarchy, label_names, abstain_label)
+        # A text that belongs to no node may have an abstention as its true label.
+        outside = [value for value in abstentions if value not in hierarchy]
+        true_nodes = _nodes_of(true, hierarchy, label_names, outside)
+        refuse_other_answers(pd.unique(predicted).tolist(), hierarchy, abstentions)
+        nodes = _nodes_of(predicted, hierarchy, label_names, abstentions)
         return (
             hierarchy,
             mark_nodes(hierarchy, true_nodes),
@@ -131,7 +177,7 @@ def _nodes_of(
     labels: np.ndarray,
     hierarchy: LabelHierarchy,
     label_names: Any,
-    abstain_label: Any,
+    abstentions: list[Any],
 ) -> np.ndarray:
     codes, values = pd.factorize(labels)
     names = values.tolist()
@@ -143,8 +189,8 @@ def _nodes_of(
                 f"the nodes {show_some(hierarchy.nodes)}. Pass label_names, to say "
                 "which code is which node."
             )
-    blanks = abstain_label if is_collection(abstain_label) else [abstain_label]
-    answered = [index for index, name in enumerate(names) if name not in blanks]
-    nodes = np.full(len(names), ABSTAINED)
+    answered = [index for index, name in enumerate(names) if name not in abstentions]
+    # A missing answer has the code -1, and so takes the last entry.
+    nodes = np.full(len(names) + 1, ABSTAINED)
     nodes[answered] = locate(hierarchy, [names[index] for index in answered])
     return nodes[codes]

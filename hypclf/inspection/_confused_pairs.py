@@ -7,14 +7,23 @@ import pandas as pd
 
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import locate
-from hypclf._targets.marks import read_predictions
+from hypclf._targets.marks import (
+    list_abstentions,
+    read_predictions,
+    refuse_other_answers,
+)
 from hypclf._targets.names import name_classes
 
 from ._tables import distances
 
 
 def confused_pairs(
-    y_true: Any, y_pred: Any, *, hierarchy: Any = None, label_names: Any = None
+    y_true: Any,
+    y_pred: Any,
+    *,
+    hierarchy: Any = None,
+    label_names: Any = None,
+    abstain_label: Any = None,
 ) -> pd.DataFrame:
     """List the pairs of labels that are swapped, the most often first.
 
@@ -28,6 +37,8 @@ def confused_pairs(
         For ``distance``.
     label_names : sequence or mapping, default=None
         The name of each integer code.
+    abstain_label : object or sequence, default=None
+        The values in `y_pred` that are no answer, and so no mistake.
 
     Returns
     -------
@@ -50,21 +61,27 @@ def confused_pairs(
     0  afraid  terrified      2  0.500000       2.0
     1  afraid      proud      1  0.333333       4.0
     """
-    true, predicted, _ = read_predictions(y_true, y_pred)
+    hierarchy = None if hierarchy is None else LabelHierarchy(hierarchy)
+    abstentions = list_abstentions(abstain_label)
+    true, predicted, _ = read_predictions(y_true, y_pred, abstentions, hierarchy or ())
     if true.ndim != 1:
         raise ValueError(
             f"confused_pairs needs one label a row, but y_true has shape {true.shape}. "
             "For multi-label data, use metrics.hierarchical_report."
         )
-    if (true.dtype == object) != (predicted.dtype == object):
+    is_answered = pd.notna(predicted)
+    if is_answered.any() and (true.dtype == object) != (predicted.dtype == object):
         raise ValueError(
             "One of y_true and y_pred holds names, and the other codes. Pass both in "
             "the same form."
         )
+    # A row with no answer is in no pair, as if it were right.
+    predicted = np.where(is_answered, predicted, true).astype(true.dtype)
     codes, labels = pd.factorize(np.concatenate([true, predicted]), sort=True)
     labels = np.array(name_classes(labels, label_names) or labels, dtype=object)
     if hierarchy is not None:
-        hierarchy = LabelHierarchy(hierarchy)
+        locate(hierarchy, labels[np.unique(codes[: len(true)])])
+        refuse_other_answers(labels.tolist(), hierarchy, abstentions)
         locate(hierarchy, labels)
 
     codes = codes.reshape(2, -1)

@@ -64,6 +64,7 @@ def label_issues(
         - ``score``: the model's probability that the label is wrong; for multi-label
           `y`, the highest of any label. It is NaN, and the row comes last, where there
           is nothing to judge by: the row has no label, or no other fold has its class.
+          A label that no other fold has is likewise left out of the highest.
         - ``distance``: the edges between the two in the hierarchy, or NaN with none.
           For lists, the most from a label of either to the nearest of the other.
 
@@ -92,7 +93,7 @@ def label_issues(
                     part._cache_vectors_in(cache)
             view = view_of(model.fit(take(X, train), take(y, train)))
             tree = view.find_hierarchy(given)
-            chunks = judge(view, take(X, held), take(y, held))
+            chunks = judge(view, take(X, held), take(y, held), take(y, train))
             table = pd.concat(_tabulate(*chunk, tree) for chunk in chunks)
             tables.append(table.set_axis(held))
 
@@ -125,22 +126,24 @@ def _split(cv: Any, X: Any, targets: Targets) -> list[tuple[np.ndarray, np.ndarr
     return folds
 
 
-def _judge_classes(view: View, X: Any, y: Any) -> Iterator[Verdicts]:
+def _judge_classes(view: View, X: Any, y: Any, y_train: Any) -> Iterator[Verdicts]:
     """Score each row by the probability that its class is another."""
     column = view.class_space.read(y, num_samples(X))
     targets = view.class_space.encode_column(column)
     names = view.rename(column.values)
+    trained = view.class_space.encode(y_train, None).y
+    can_be_judged = targets.is_labelled & targets.is_possible
+    can_be_judged &= ~targets.is_exact | np.isin(targets.y, trained)
     for part, proba in view.proba_chunks(X):
-        own = targets[part]
-        doubt = (1 - own.probability(proba)).clip(min=0)
+        doubt = (1 - targets[part].probability(proba)).clip(min=0)
         yield (
             [[] if code == BLANK else [names[code]] for code in column.codes[part]],
             view.labels[proba.argmax(axis=1), None].tolist(),
-            np.where(own.is_labelled & own.is_possible, doubt, np.nan),
+            np.where(can_be_judged[part], doubt, np.nan),
         )
 
 
-def _judge_sets(view: View, X: Any, y: Any) -> Iterator[Verdicts]:
+def _judge_sets(view: View, X: Any, y: Any, y_train: Any) -> Iterator[Verdicts]:
     """Score each row by the label, present or absent, that surprises the model most."""
     table = read_y(y, num_samples(X), multilabel=True)
     assert not isinstance(table, Column)
@@ -148,19 +151,30 @@ def _judge_sets(view: View, X: Any, y: Any) -> Iterator[Verdicts]:
     if view.names is None and table.names is not None:
         suggestions = np.array(table.names, dtype=object)
     own = suggestions
-    targets: Targets = MultiLabelTargets.judged(table.flags)
-    if view.own_space is not None:
-        targets = view.own_space.encode(y, len(table))
+    targets, trained = _encode_sets(view, y), _encode_sets(view, y_train)
+    n_present = trained.memberships.sum(axis=0)
+    n_absent = trained.judged_weights(np.ones(len(trained))) - n_present
     if table.from_lists:  # They may name labels that the other folds lack.
         own = np.array(table.names, dtype=object)
 
     for part, proba in view.proba_chunks(X):
+        # The model is bound to doubt a value that it was never shown for that label.
+        cells = targets[part].loss_input()
+        cells[np.where(cells == 1, n_present, n_absent) == 0] = np.nan
         yield (
             [own[row == 1].tolist() for row in table.flags[part].toarray()],
             [suggestions[row].tolist() for row in view.predicted_flags(X, part, proba)],
-            # A cell that was not judged is NaN, which fmax passes over.
-            np.fmax.reduce(np.abs(targets[part].loss_input() - proba), axis=1),
+            # A cell that cannot be judged is NaN, which fmax passes over.
+            np.fmax.reduce(np.abs(cells - proba), axis=1),
         )
+
+
+def _encode_sets(view: View, y: Any) -> Targets:
+    if view.own_space is not None:
+        return view.own_space.encode(y, None)
+    table = read_y(y, None, multilabel=True)
+    assert not isinstance(table, Column)
+    return MultiLabelTargets.judged(table.flags)
 
 
 def _tabulate(

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.sparse import csc_array
 
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.lookup import classes_below, locate, node_proba
+from hypclf._labels.lookup import locate, node_proba, nodes_at_depth
 from hypclf._sklearn import HasMethods, Interval, num_samples, validate_params
 from hypclf._view.view import view_of
 from hypclf._warnings import one_call
@@ -100,17 +100,9 @@ def _nodes_at(
     depth: int, labels: np.ndarray, hierarchy: LabelHierarchy
 ) -> tuple[np.ndarray, csc_array]:
     """Give the nodes that stand for the labels, and a (n_labels, n_nodes) mask."""
-    if depth > hierarchy.depth():
-        raise ValueError(
-            f"depth={depth}, but the hierarchy's nodes have the depths 0 to "
-            f"{hierarchy.depth()}. Its roots are at 0."
-        )
-    nodes, depths = locate(hierarchy, labels), np.array(hierarchy._graph.depths)
-    rows, above = classes_below(hierarchy, nodes).nonzero()
-    kept = depths[above] == np.minimum(depths[nodes], depth)[rows]
-    used, columns = np.unique(above[kept], return_inverse=True)
-    members = csc_array((np.ones(len(columns), dtype=bool), (rows[kept], columns)))
-    return np.array(hierarchy.nodes, dtype=object)[used], members
+    members = nodes_at_depth(hierarchy, depth)[locate(hierarchy, labels)]
+    used = np.unique(members.indices)
+    return np.array(hierarchy.nodes, dtype=object)[used], members[:, used].tocsc()
 
 
 def _tabulate(proba: np.ndarray, labels: np.ndarray, k: int) -> pd.DataFrame:

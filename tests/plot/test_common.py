@@ -26,6 +26,9 @@ DRAW_ODD = {
     ),
     "embedding": lambda: plot.TextEmbeddingDisplay.from_embeddings(Y, ODD),
     "groups": lambda: plot.LabelGroupDisplay.from_estimator(LabelGrouper().fit(Y), Y),
+    "levels": lambda: plot.LevelReportDisplay.from_predictions(
+        ODD, ODD, hierarchy=ODD_TREE, by=1
+    ),
     "risk": lambda: plot.RiskCoverageDisplay(
         dict.fromkeys(ODD, np.array([0.5, 1])), dict.fromkeys(ODD, np.array([0, 0.1]))
     ).plot(),
