@@ -13,7 +13,7 @@ import torch
 
 from hypclf._inputs.iterators import KeepsIterators
 from hypclf._sklearn import Interval, RealNotInt, StrOptions
-from hypclf._targets.settle import are_given
+from hypclf._targets.fit_labels import are_given
 
 PARAMETERS_DOC = """\
     encoder : str or path-like, default="sentence-transformers/all-MiniLM-L6-v2"

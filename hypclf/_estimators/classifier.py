@@ -41,7 +41,7 @@ from hypclf._saving import encoder_fields, schema
 from hypclf._saving.format import Fields
 from hypclf._saving.state import PlainStateMixin
 from hypclf._sklearn import CallbackSupportMixin, check_sample_weight, fit_context
-from hypclf._targets.settle import settle_labels
+from hypclf._targets.fit_labels import fit_labels
 from hypclf._targets.space import LabelSpace
 from hypclf._targets.targets import Targets
 from hypclf._view.roles import OwnClassifier
@@ -438,7 +438,7 @@ class TextClassifier(
     def _read_partial_labels(self, y: Any, n_rows: int) -> Targets | None:
         if not self._classes_are_given:
             return None
-        return settle_labels(
+        return fit_labels(
             y,
             n_rows,
             classes=self.classes,

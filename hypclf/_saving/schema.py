@@ -88,6 +88,8 @@ def _label_fields(labels: LabelSpace) -> Fields:
         multilabel=labels.multilabel,
         columns=None,
         partial=None,
+        retired=labels.retired,
+        crosswalk_fingerprint=labels.crosswalk_fingerprint,
     )
     if isinstance(labels, MultiLabelSpace):
         fields["columns"] = labels.columns
@@ -100,13 +102,21 @@ def _label_fields(labels: LabelSpace) -> Fields:
 
 
 def _label_space(fields: Fields, hierarchy: LabelHierarchy | None) -> LabelSpace:
+    # Formats 1 to 3 lack these.
+    past = {
+        key: fields[key]
+        for key in ("retired", "crosswalk_fingerprint")
+        if key in fields
+    }
     if fields["multilabel"]:
-        return MultiLabelSpace(fields["classes"], fields["names"], fields["columns"])
+        return MultiLabelSpace(
+            fields["classes"], fields["names"], fields["columns"], **past
+        )
     partial = None
     if (saved := fields["partial"]) is not None:
         nodes = hierarchy if saved["takes_nodes"] else None
         partial = PartialLabels(nodes, saved["name_of_code"])
-    return ClassSpace(fields["classes"], fields["names"], partial)
+    return ClassSpace(fields["classes"], fields["names"], partial, **past)
 
 
 def _statistics_fields(statistics: Statistics | None) -> Fields | None:

@@ -1,6 +1,6 @@
 """Reading y, in whatever form users hold it.
 
-`cells.read_y` parses the container. The first fit then settles a label space
-(`settle.py`), and every y from there on goes through that space's ``encode``, which
-gives `Targets`.
+`cells.read_y` parses the container. Each fit then makes a label space
+(`fit_labels.py`), and every other y goes through that space's ``encode``, which gives
+`Targets`.
 """

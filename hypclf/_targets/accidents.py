@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 
 from hypclf._inputs.label_names import find_joined
 from hypclf._inputs.tables import show, show_some
@@ -35,16 +36,20 @@ def refuse_printed_flags(column: Column) -> None:
         )
 
 
-def warn_of_stray_classes(column: Column, header: str | None) -> None:
-    """Warn of odd classes that have one row. They may be meant, so none is refused."""
-    lone = column.values[np.bincount(column.codes) == 1]
+def warn_of_stray_classes(
+    column: Column, header: str | None, fitted: np.ndarray
+) -> None:
+    """Warn of odd new classes with one row. They may be meant, so none is refused."""
+    classes = np.array([*{*fitted, *column.values}], object)
+    is_new = ~pd.Index(column.values).isin(fitted)
+    lone = column.values[is_new & (np.bincount(column.codes) == 1)]
     if len(column) > MIN_ROWS_TO_JUDGE and 2 * len(lone) > len(column):
         warn(
             f"In y, {len(lone):,} of {len(column):,} rows have a class of their own, "
             f"such as {show_some(lone)}. Check that y is the column of labels, and not "
             "of texts or IDs."
         )
-    elif column.holds_strings and (strays := _strays(column.values, lone, header)):
+    elif column.holds_strings and (strays := _strays(classes, lone, header)):
         warn(
             f"These classes of y have one row each, and look like a header, a word "
             f"among numbers or another class with a full stop: {show_some(strays)}. "

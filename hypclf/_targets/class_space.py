@@ -14,6 +14,7 @@ from hypclf._labels.lookup import classes_meant, locate
 from hypclf._labels.node_names import as_name, describe_unknown
 
 from .cells import Column, read_y
+from .retired import refuse_retired, replaced
 from .space import LabelSpace
 from .targets import ClassSetTargets, ClassTargets
 
@@ -34,6 +35,10 @@ class PartialLabels:
 
     hierarchy: LabelHierarchy | None = None
     name_of_code: dict[Any, str] = field(default_factory=dict)  # from ``label_names``
+
+    def name_of(self, label: Any) -> str:
+        """Return the name of a code, or else the label as it is written."""
+        return self.name_of_code.get(label, as_name(label))
 
     def blanks(self, classes: list[Any]) -> list[Any]:
         """List the values that mean "no label", since they mean nothing else."""
@@ -104,6 +109,11 @@ class ClassSpace(LabelSpace):
     def _classes_meant(self, labels: list[Any], name: str) -> sparse.csr_array:
         """Return (n, n_labels): the classes that each of these other labels allows."""
         partial = self.partial or PartialLabels()
+        names = map(partial.name_of, labels)
+        if (hierarchy := partial.hierarchy) is None:
+            refuse_retired(names, replaced(self.retired), name)
+        else:  # One that is still a node means the classes below or above it.
+            refuse_retired((n for n in names if n not in hierarchy), self.retired, name)
         unnamed = [label for label in labels if label not in partial.name_of_code]
         self._refuse_other_spellings(unnamed, name)
         if partial.hierarchy is None or not labels:

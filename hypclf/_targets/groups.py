@@ -42,8 +42,8 @@ def read_label_groups(label_groups: Any, space: LabelSpace) -> np.ndarray:
 
     Examples
     --------
-    >>> from hypclf._targets.settle import settle_labels
-    >>> space, _ = settle_labels(["cross", "glad", "sad"], n_rows=3)
+    >>> from hypclf._targets.fit_labels import fit_labels
+    >>> space, _, _ = fit_labels(["cross", "glad", "sad"], n_rows=3)
     >>> read_label_groups({"warm": ["glad", "proud"], "cold": ["sad", "cross"]}, space)
     array([1, 0, 1])
     """

@@ -13,6 +13,7 @@ from hypclf._inputs.tables import check_column_names
 from hypclf._labels.node_names import describe_unknown
 
 from .cells import Table, read_y
+from .retired import refuse_retired, replaced
 from .space import LabelSpace
 from .targets import MultiLabelTargets
 
@@ -35,6 +36,8 @@ class MultiLabelSpace(LabelSpace):
         [[0, 1], [0, 1]]
         """
         table = self.read(y, n_rows, name)
+        unknown = set(table.names or ()).difference(self.keys, self.columns or ())
+        refuse_retired(sorted(unknown), replaced(self.retired), name)
         if table.from_lists:
             # A fold's y may have labels that its training rows lacked.
             return self.encode_table(table, self.positions_of(table.names or (), name))

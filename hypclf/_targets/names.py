@@ -16,7 +16,7 @@ def name_classes(classes: np.ndarray, label_names: Any) -> tuple[str, ...] | Non
     values = classes.tolist()
     are_strings = isinstance(values[0], str)
     if are_strings:
-        _refuse_twins(values, "y has labels")
+        refuse_twins(values, "y has labels")
     if label_names is None:
         return tuple(values) if are_strings else None
     by_code = read_label_names(label_names)
@@ -31,7 +31,7 @@ def name_columns(
 ) -> tuple[str, ...] | None:
     """Return the name of each column of a multi-label y."""
     if columns is not None:
-        _refuse_twins(columns, "y has columns")
+        refuse_twins(columns, "y has columns")
     if label_names is None:
         return columns
     by_code = read_label_names(label_names)
@@ -75,7 +75,7 @@ def read_label_names(label_names: Any) -> dict[Any, str]:
             f"Every name in label_names should be a string that is not empty; got "
             f"{show_some(bad)}. A dict goes from code to name, as in {{0: 'joy'}}."
         )
-    _refuse_twins(by_code.values(), "label_names has names")
+    refuse_twins(by_code.values(), "label_names has names")
     return {code: str(name) for code, name in by_code.items()}
 
 
@@ -116,7 +116,8 @@ def _check_names_of_strings(classes: list[str], by_code: dict[Any, str]) -> None
         )
 
 
-def _refuse_twins(names: Iterable[str], subject: str) -> None:
+def refuse_twins(names: Iterable[str], subject: str) -> None:
+    """Refuse names that differ only in ways that are hard to see."""
     spellings = defaultdict(list)
     for name in names:
         spellings[fold(name)].append(name)

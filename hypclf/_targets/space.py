@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from hypclf._inputs.label_names import are_codes, fold, readable
 from hypclf._inputs.tables import is_empty, join_some, show, show_some
 from hypclf._labels.node_names import as_name
 
+from .retired import Retired
 from .targets import Targets
 
 
@@ -25,10 +26,16 @@ class LabelSpace(ABC):
         the columns of a multi-label one.
     names : tuple of str or None
         The name of each class, where y or `label_names` gave them.
+    retired : mapping
+        Each label that a crosswalk retired, with the names of its successors.
+    crosswalk_fingerprint : str or None
+        A hash of the last crosswalk that was applied.
     """
 
     classes: np.ndarray
     names: tuple[str, ...] | None
+    retired: Retired = field(default_factory=dict, kw_only=True)
+    crosswalk_fingerprint: str | None = field(default=None, kw_only=True)
 
     multilabel: ClassVar[bool]
 

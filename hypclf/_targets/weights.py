@@ -37,8 +37,8 @@ def training_weights(
 
     Examples
     --------
-    >>> from hypclf._targets.settle import settle_labels
-    >>> space, targets = settle_labels(["a", "a", "b"], n_rows=3)
+    >>> from hypclf._targets.fit_labels import fit_labels
+    >>> space, targets, _ = fit_labels(["a", "a", "b"], n_rows=3)
     >>> training_weights(space, targets, None, "balanced")[0]
     array([0.75, 0.75, 1.5 ], dtype=float32)
     """

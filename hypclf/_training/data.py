@@ -22,8 +22,7 @@ from hypclf._model.prediction import (
 from hypclf._nn.encoder import Encoder
 from hypclf._parameters import TextParameters
 from hypclf._sklearn import num_samples
-from hypclf._targets.renew import Edition, renew_labels
-from hypclf._targets.settle import settle_labels
+from hypclf._targets.fit_labels import FittedLabels, fit_labels
 from hypclf._targets.space import LabelSpace
 from hypclf._targets.split import find_units, hold_out, read_groups
 from hypclf._targets.targets import ClassSetTargets, Targets
@@ -205,14 +204,12 @@ def read_data(
         "label_names": params.label_names,
         "hierarchy": hierarchy,
     }
-    if earlier is None:
-        labels, targets = settle_labels(y, n_rows, **settings)
-        lineage = sparse.csr_array((0, len(labels)), dtype=bool)
-    else:
-        edition = Edition(earlier.labels, earlier.hierarchy, _support(earlier) > 0)
-        labels, targets, lineage = renew_labels(
-            y, n_rows, edition, crosswalk=crosswalk, **settings
-        )
+    fitted = None
+    if earlier is not None:
+        fitted = FittedLabels(earlier.labels, earlier.hierarchy, _support(earlier) > 0)
+    labels, targets, lineage = fit_labels(
+        y, n_rows, earlier=fitted, crosswalk=crosswalk, **settings
+    )
     row_groups = read_groups(groups, n_rows)
     if n_unlabelled and (labels.multilabel or not params._classes_are_given):
         raise ValueError(

@@ -81,7 +81,7 @@ def test_a_new_hierarchy_or_classes_drop_and_add_by_name(tiny_encoder, tree):
     clf.fit(X[~OLD], y[~OLD], crosswalk={"cross": None})
     assert clf.classes_.tolist() == ["glad", "proud", "sad"]
     clf.set_params(hierarchy=tree, classes=["cross", "glad", "proud"])
-    clf.fit(X[y == "cross"][:3], ["cross"] * 3)
+    clf.fit(X[y == "cross"][:3], ["cross"] * 3, crosswalk={"sad": None})
     assert clf.predict(["so glad", "cross"]).tolist() == ["glad", "cross"]
 
 
@@ -141,7 +141,8 @@ def test_classes_can_be_dropped_with_no_rows():
     features, labels = blobs(5, 1)
     clf = HypEmoClassifier(encoder="precomputed", warm_start=True).fit(features, labels)
     expected = clf.decision_function(features)[:, :3]
-    clf.set_params(classes=clf.classes_[:3]).fit([], [])
+    dropped = dict.fromkeys(clf.classes_[3:])
+    clf.set_params(classes=clf.classes_[:3]).fit([], [], crosswalk=dropped)
     np.testing.assert_allclose(clf.decision_function(features), expected, atol=1e-4)
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from hypclf import GroupedBertClassifier, HypEmoClassifier
 from hypclf._inputs.label_names import find_joined
-from hypclf._targets.settle import settle_labels
+from hypclf._targets.fit_labels import fit_labels
 
 FLAGS = np.array([[0, 1, 0], [1, 1, 0], [0, 0, 1]] * 2)
 MARKS = [";", " | ", "#", "+", " & ", "::", "^", "\\", "/", "\n", "\t", "、"]
@@ -26,7 +26,7 @@ def follow(message, y):
 
 
 def labels_of(y):
-    space, targets = settle_labels(y, len(y))
+    space, targets, _ = fit_labels(y, len(y))
     return [{space.names[label] for label in row.nonzero()[0]} for row in targets.y]
 
 
@@ -44,9 +44,9 @@ def labels_of(y):
 def test_printed_rows_of_a_matrix_are_parsed(write):
     y = pd.Series(map(write, FLAGS))
     with pytest.raises(ValueError, match="Parse them") as caught:
-        settle_labels(y, len(y))
+        fit_labels(y, len(y))
     parsed = follow(caught.value, y)
-    np.testing.assert_array_equal(settle_labels(parsed, len(y))[1].y, FLAGS)
+    np.testing.assert_array_equal(fit_labels(parsed, len(y))[1].y, FLAGS)
 
 
 @pytest.mark.parametrize("hierarchy", ["auto", {"all": ["late", "rude", "it's, so"]}])
@@ -109,7 +109,7 @@ def test_no_recipe_is_given_that_would_cut_a_name(known):
 def test_a_text_with_no_tag_is_told_to_be_an_empty_list(classes):
     y = pd.Series(["fruit|tools", None, "tools"]).str.split("|")
     with pytest.raises(ValueError, match=r"in row 1\. .* no label is \[\]") as caught:
-        settle_labels(y, 3, classes=classes)
+        fit_labels(y, 3, classes=classes)
     assert "drop" not in str(caught.value).lower()
     y[1] = []
     assert labels_of(y) == [{"fruit", "tools"}, set(), {"tools"}]
@@ -118,7 +118,7 @@ def test_a_text_with_no_tag_is_told_to_be_an_empty_list(classes):
 @pytest.mark.parametrize("hold", [list, np.array, pd.Series, pa.array])
 def test_dicts_are_read_as_a_table(hold):
     rows = [{"fruit": 1.0, "tools": 0.0}, {"tools": 1.0, "fruit": 0.0}, {"tools": 1.0}]
-    space, targets = settle_labels(hold(rows), 3)
+    space, targets, _ = fit_labels(hold(rows), 3)
     assert space.names == ("fruit", "tools")
     np.testing.assert_array_equal(targets.loss_input(), [[1, 0], [0, 1], [np.nan, 1]])
 
@@ -134,7 +134,7 @@ def test_dicts_train_and_score_as_their_table_does():
 @pytest.mark.parametrize(("y", "is_offered"), [([1, "2"], True), ([1, "two"], False)])
 def test_a_conversion_is_offered_only_if_every_cell_takes_it(y, is_offered):
     with pytest.raises(ValueError, match="only strings or only whole") as caught:
-        settle_labels(y, 2)
+        fit_labels(y, 2)
     assert ("astype(int)" in str(caught.value)) == is_offered
 
 
@@ -155,19 +155,19 @@ def test_no_recipe_is_given_that_would_join_the_names_of_a_printed_array():
     ],
 )
 def test_minus_one_is_unlabelled_as_in_scikit_learn(classes, y):
-    _, targets = settle_labels(y, 3, classes=classes)
+    _, targets, _ = fit_labels(y, 3, classes=classes)
     assert targets.is_labelled.tolist() == [True, False, True]
     assert targets.y.tolist() == [2, -1, 0]
 
 
 def test_minus_one_is_a_class_where_it_is_listed():
-    _, targets = settle_labels([1, -1], 2, classes=[-1, 0, 1])
+    _, targets, _ = fit_labels([1, -1], 2, classes=[-1, 0, 1])
     assert targets.y.tolist() == [2, 0]
 
 
 def test_a_code_that_is_no_class_is_not_told_to_become_a_string():
     with pytest.raises(ValueError, match="not in classes: '7'") as caught:
-        settle_labels([0, 7], 2, classes=[0, 1, 2])
+        fit_labels([0, 7], 2, classes=[0, 1, 2])
     assert "str" not in str(caught.value)
 
 
@@ -195,5 +195,5 @@ def test_a_series_of_codes_is_refused_until_it_is_described(pattern, tiny_encode
 
 def test_a_few_numbered_names_among_words_are_readable():
     classes = ["type 1 diabetes", "type 2 diabetes", "asthma", "gout"]
-    space, _ = settle_labels([], 0, classes=classes)
+    space, _, _ = fit_labels([], 0, classes=classes)
     assert not space.unreadable(None).any()

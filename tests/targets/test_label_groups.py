@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hypclf._targets.fit_labels import fit_labels
 from hypclf._targets.groups import read_label_groups
-from hypclf._targets.settle import settle_labels
 
 NAMES = ["glad", "sad", "proud"]
-SINGLE, _ = settle_labels([0, 1, 2], 3, label_names=NAMES)
-MULTI, _ = settle_labels(np.eye(3), 3, label_names=NAMES)
+SINGLE, _, _ = fit_labels([0, 1, 2], 3, label_names=NAMES)
+MULTI, _, _ = fit_labels(np.eye(3), 3, label_names=NAMES)
 
 
 @pytest.mark.parametrize("space", [SINGLE, MULTI])
@@ -55,7 +55,7 @@ def test_bad_groups_are_refused_by_name(label_groups, message):
 
 
 def test_named_groups_ask_for_the_names_of_codes():
-    space, _ = settle_labels(np.eye(3), 3)
+    space, _, _ = fit_labels(np.eye(3), 3)
     with pytest.raises(ValueError, match="label_names="):
         read_label_groups([NAMES], space)
 
@@ -63,7 +63,7 @@ def test_named_groups_ask_for_the_names_of_codes():
 def test_the_paper_s_groups_cover_valueeval(data_dir):
     path = data_dir / "valueeval" / "labels-training.tsv"
     Y = pd.read_csv(path, sep="\t", index_col=0)
-    space, targets = settle_labels(Y, len(Y))
+    space, targets, _ = fit_labels(Y, len(Y))
     groups = read_label_groups("valueeval", space)
     assert np.bincount(groups).tolist() == [4] * 5
     # The paper reports 2.54 groups an argument.

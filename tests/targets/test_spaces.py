@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.preprocessing import LabelEncoder
 
-from hypclf._targets.settle import settle_labels
+from hypclf._targets.fit_labels import fit_labels
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -19,7 +19,7 @@ FRAME = pd.DataFrame(Y, columns=NAMES)
 
 def read(y, label_names=None):
     n_rows = y.shape[0] if sparse.issparse(y) else len(y)
-    space, targets = settle_labels(y, n_rows, label_names=label_names)
+    space, targets, _ = fit_labels(y, n_rows, label_names=label_names)
     return space, targets.y
 
 
@@ -84,9 +84,9 @@ class TestSingleLabel:
 
     def test_y_is_required_and_as_long_as_x(self):
         with pytest.raises(ValueError, match="requires y to be passed, but the target"):
-            settle_labels(None, 2)
+            fit_labels(None, 2)
         with pytest.raises(ValueError, match="3 rows of input, but 2 in y"):
-            settle_labels(["a", "b"], 3)
+            fit_labels(["a", "b"], 3)
 
     def test_further_rows_may_lack_classes_and_new_ones_are_errors(self):
         space = space_of([3, 7, 40])

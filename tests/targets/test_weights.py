@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.class_weight import compute_class_weight
 
-from hypclf._targets.settle import settle_labels
+from hypclf._targets.fit_labels import fit_labels
 from hypclf._targets.weights import training_weights
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -14,7 +14,7 @@ Y = pd.DataFrame({"rare": [1, 0, 0, 0], "never": 0, "always": 1, "half": [1, 1, 
 
 
 def weigh(y, sample_weight=None, class_weight=None):
-    return training_weights(*settle_labels(y, len(y)), sample_weight, class_weight)
+    return training_weights(*fit_labels(y, len(y))[:2], sample_weight, class_weight)
 
 
 def test_the_default_is_float32_ones():
