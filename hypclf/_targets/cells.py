@@ -216,17 +216,17 @@ def _column(cells: np.ndarray, name: str, blanks: Sequence[Any] | None) -> Colum
 
 def _refuse_collections(cells: np.ndarray, name: str) -> None:
     """Refuse lists or dicts that could not be read as several labels a row."""
-    is_several = np.array([isinstance(cell, _COLLECTIONS) for cell in cells])
-    if not is_several.any():
+    holds_many = np.array([isinstance(cell, _COLLECTIONS) for cell in cells])
+    if not holds_many.any():
         return
-    example = cells[is_several.argmax()]
-    if is_several.all():
+    example = cells[holds_many.argmax()]
+    if holds_many.all():
         remedy = (
             "Turn lists of codes into a 0/1 matrix with MultiLabelBinarizer, or join "
             "rows of 0 and 1 by numpy.stack."
         )
     else:
-        others = show_rows(cells, np.flatnonzero(~is_several))
+        others = show_rows(cells, np.flatnonzero(~holds_many))
         remedy = f"It also has {others}. A text with no label is []."
     raise ValueError(
         f"{name} holds a collection of labels a row, such as {show(example)}. Every "

@@ -31,8 +31,8 @@ from .calibration import (
     Calibration,
     encode_truth,
     held_out_rows,
+    multilabel_error,
     read_calibration,
-    several_labels_error,
 )
 from .probes import Probe, answers_as_before, make_probes
 
@@ -147,7 +147,7 @@ class CalibratedWrapper(
         refuse_a_lost_warm_start(self.estimator, type(self).__name__)
         targets, knows_classes = read_training_labels(self.estimator, y, n_rows)
         if not isinstance(targets, ClassTargets):
-            raise several_labels_error()
+            raise multilabel_error()
         train, held, kept_back = hold_out(
             targets.exact_only(),
             groups,

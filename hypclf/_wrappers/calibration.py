@@ -67,11 +67,11 @@ def read_calibration(
 ) -> Calibration:
     """Gather the held-out rows, and the training rows that are alone in their class."""
     if view.own_space is not None and view.own_space.multilabel:
-        raise several_labels_error()
+        raise multilabel_error()
     space = view.class_space
     column = read_y(y, len(groups), blanks=space.blanks)
     if not isinstance(column, Column):
-        raise several_labels_error()
+        raise multilabel_error()
     truth, has_label = encode_truth(column, space)
     rows = np.union1d(held, lone)
     rows = rows[(has_label & ~_are_branches(truth))[rows]]
@@ -118,7 +118,7 @@ def are_outside(labels: np.ndarray, names: Iterable[Any]) -> np.ndarray:
     return is_outside & ~is_outside.all()
 
 
-def several_labels_error() -> ValueError:
+def multilabel_error() -> ValueError:
     """Return the error for a multi-label y or classifier."""
     return ValueError(
         "Calibrating needs one class a row, but there are several labels a row. Pass a "
