@@ -3,34 +3,35 @@
 Whatever is new is written in a hidden folder beside its place, and then renamed. The
 writer holds a lock while that folder exists. The system releases the lock of a process
 that dies, which is how a later write tells litter from work in progress.
+
+Only the rename is essential. Network disks and mounted buckets may have no locks or no
+permissions, and there a write goes on without them.
 """
 
+import errno
 import os
 import re
 import shutil
 import stat
-import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 _SCRATCH_OR_LOCK = re.compile(r"\.hypclf-([0-9a-f]{32}|folder)\.(draft|lock)")
-# Earlier releases drafted in a folder from `tempfile`, and took no lock.
-_UNLOCKED_SCRATCH = re.compile(r"\.hypclf-[a-z0-9_]{8}")
-_SECONDS_UNTIL_ABANDONED = 3600
-_SAFETENSORS_DRAFT = re.compile(r"\.tmp\w{6}")
-# A saved model's header opens with its format.
-_FORMAT_KEY = b'"hypclf_format"'
-_N_OPENING_BYTES = 64
+# How file systems say that they do not lock, set permissions or flush.
+_UNSUPPORTED = {
+    *(errno.EACCES, errno.EINVAL, errno.ENOLCK, errno.ENOSYS),
+    *(errno.ENOTSUP, errno.EOPNOTSUPP, errno.EPERM),
+}
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write, whose file replaces ``path`` if the block succeeds."""
-    clear_litter(path.parent, about_to_replace=path.name)
+    clear_litter(path.parent)
     with scratch_folder(path.parent) as scratch:
         draft = scratch / path.name
         yield draft
@@ -44,23 +45,40 @@ def scratch_folder(home: Path) -> Iterator[Path]:
     scratch = home / f".hypclf-{uuid.uuid4().hex}.draft"
     with locked(scratch.with_suffix(".lock")):
         try:
-            scratch.mkdir(mode=stat.S_IRWXU)
+            # On Windows, mkdir(mode=0o700) would give every file inside an access list
+            # for its owner alone, which a rename keeps. chmod sets no such list.
+            scratch.mkdir()
+            _set_mode(scratch, scratch.stat().st_mode & ~(stat.S_IRWXG | stat.S_IRWXO))
             yield scratch
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager
-def locked(lock_file: Path, *, wait: bool = True) -> Iterator[None]:
-    """Hold a lock, and leave no file of it. Raise an OSError if told not to wait."""
-    with FileLock(lock_file, blocking=wait):
-        try:
-            yield
-        finally:
-            # Removed while it is held, so that nobody else can be holding it. Windows
-            # refuses that, and there filelock removes the file itself.
-            with suppress(OSError):
-                lock_file.unlink()
+def locked(lock_file: Path) -> Iterator[None]:
+    """Wait for a lock and hold it, if the file system has locks."""
+    with ExitStack() as stack:
+        with _if_supported():
+            stack.enter_context(FileLock(lock_file))
+        stack.callback(_discard, lock_file)
+        yield
+
+
+def clear_lock(lock_file: Path) -> bool:
+    """Remove a lock's file if its holder is known to be gone, and say if it is."""
+    try:
+        with FileLock(lock_file, blocking=False):
+            _discard(lock_file)
+    except OSError:
+        return False
+    return True
+
+
+def _discard(lock_file: Path) -> None:
+    # It is removed while it is held, so that nobody else can be holding it. Windows
+    # refuses that, and there filelock removes the file itself.
+    with suppress(OSError):
+        lock_file.unlink()
 
 
 @contextmanager
@@ -70,73 +88,45 @@ def sole_writer(folder: Path) -> Iterator[None]:
         yield
 
 
+def clear_litter(folder: Path) -> None:
+    """Remove what killed writes left in a folder, as far as we are allowed to."""
+    for path in list(folder.glob(".hypclf-*")):
+        is_ours = _SCRATCH_OR_LOCK.fullmatch(path.name)
+        if is_ours and clear_lock(path.with_suffix(".lock")):
+            shutil.rmtree(path.with_suffix(".draft"), ignore_errors=True)
+
+
 def seal(draft: Path, like: Path) -> None:
     """Flush a draft to disk, with the permissions of ``like`` or else the usual."""
-    with draft.open("r+b") as file:
+    with draft.open("r+b") as file, _if_supported():
         os.fsync(file.fileno())
     try:
         mode = like.stat().st_mode
     except FileNotFoundError:
         mode = _usual_mode(draft.parent)
-    draft.chmod(stat.S_IMODE(mode))
+    _set_mode(draft, mode)
 
 
 def _usual_mode(folder: Path) -> int:
-    """Return the mode that ``open`` gives, which safetensors and tempfile do not."""
+    """Return the mode that ``open`` gives, which safetensors does not."""
     # Reading the umask means setting it, for every thread.
     probe = folder / uuid.uuid4().hex
-    probe.touch()
+    probe.touch(exist_ok=False)
     mode = probe.stat().st_mode
     probe.unlink()
     return mode
 
 
-def clear_litter(folder: Path, about_to_replace: str | None = None) -> None:
-    """Remove what killed writes left in a folder, as far as we are allowed to."""
-    for path in list(folder.glob(".hypclf-*")):
-        if not _SCRATCH_OR_LOCK.fullmatch(path.name):
-            continue
-        with suppress(OSError), locked(path.with_suffix(".lock"), wait=False):
-            shutil.rmtree(path.with_suffix(".draft"))
-    for scratch in unlocked_scratch_folders(folder):
-        with suppress(OSError):
-            if _is_abandoned(scratch, about_to_replace):
-                shutil.rmtree(scratch)
+def _set_mode(path: Path, mode: int) -> None:
+    with _if_supported():
+        path.chmod(stat.S_IMODE(mode))
 
 
-def unlocked_scratch_folders(folder: Path) -> list[Path]:
-    """List the folders that have the name and the mode of an earlier release's."""
-    found = []
-    for path in folder.glob(".hypclf-*"):
-        with suppress(OSError):
-            mode = path.lstat().st_mode
-            is_private = stat.S_ISDIR(mode) and not mode & (stat.S_IRWXG | stat.S_IRWXO)
-            if is_private and _UNLOCKED_SCRATCH.fullmatch(path.name):
-                found.append(path)
-    return found
-
-
-def _is_abandoned(scratch: Path, about_to_replace: str | None) -> bool:
-    """Tell whether an earlier release's folder holds only a draft that nobody needs."""
-    entries = list(scratch.iterdir())
-    names = {entry.name for entry in entries}
-    if names == {"new", "old"}:
-        # An export moved the files that it replaced to "old", their only copy.
-        return not any((scratch / "old").iterdir()) and _is_idle(scratch)
-    if not all(map(_is_draft_of_a_model, entries)):
-        return False
-    # With no lock to ask, a draft is dead once it is superseded or long untouched.
-    return about_to_replace in names or _is_idle(scratch)
-
-
-def _is_draft_of_a_model(path: Path) -> bool:
-    if _SAFETENSORS_DRAFT.fullmatch(path.name):
-        return True
-    with path.open("rb") as file:
-        opening = file.read(_N_OPENING_BYTES)
-    return not opening or _FORMAT_KEY in opening
-
-
-def _is_idle(scratch: Path) -> bool:
-    last_change = max(path.lstat().st_mtime for path in [scratch, *scratch.rglob("*")])
-    return time.time() - last_change > _SECONDS_UNTIL_ABANDONED
+@contextmanager
+def _if_supported() -> Iterator[None]:
+    """Skip a step that the file system cannot take, and raise any other error."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise

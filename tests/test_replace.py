@@ -1,12 +1,9 @@
 """A file is replaced whole, and the next write clears what killed ones left."""
 
-import os
 import signal
 import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -36,19 +33,6 @@ def start_writing(path):
 def write(path, text):
     with replacing(path) as draft:
         draft.write_text(text)
-
-
-def unlocked_draft(folder, files):
-    """Make a folder as earlier releases did, and leave these files in it."""
-    scratch = Path(tempfile.mkdtemp(dir=folder, prefix=".hypclf-"))
-    for name, content in files.items():
-        (scratch / name).write_bytes(content)
-    return scratch
-
-
-def make_old(folder):
-    for path in [folder, *folder.rglob("*")]:
-        os.utime(path, (0, 0))
 
 
 @pytest.mark.slow
@@ -85,26 +69,12 @@ def test_threads_spare_each_others_drafts(tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_an_earlier_releases_drafts_are_cleared_once_they_are_dead(tmp_path):
-    path = tmp_path / "model"
-    hypclf.save(hypclf.LabelGrouper(), path)
-    unlocked_draft(tmp_path, {"model": b"", ".tmpAb12Cd": b"half"})
-    unlocked_draft(tmp_path, {"model": path.read_bytes()})
-    make_old(unlocked_draft(tmp_path, {"other": path.read_bytes()}))
-    maybe_alive = unlocked_draft(tmp_path, {"other": b""})
-    write(path, "new")
-    assert set(tmp_path.iterdir()) == {path, maybe_alive}
-
-
 def test_nothing_of_the_users_is_taken_for_litter(tmp_path):
     path, backups = tmp_path / "model", tmp_path / ".hypclf-backup01"
     backups.mkdir()
-    backups.chmod(0o755)
     hypclf.save(hypclf.LabelGrouper(), backups / "model")
-    unlocked_draft(tmp_path, {"model": b"my notes"})
     for name in ".hypclf-settings", ".hypclf-mine.lock":
         (tmp_path / name).touch()
-    make_old(tmp_path)
     before = set(tmp_path.rglob("*"))
     write(path, "new")
     assert set(tmp_path.rglob("*")) == before | {path}

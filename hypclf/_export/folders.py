@@ -6,13 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hypclf._replace import (
-    clear_litter,
-    scratch_folder,
-    seal,
-    sole_writer,
-    unlocked_scratch_folders,
-)
+from hypclf._replace import clear_litter, scratch_folder, seal, sole_writer
 from hypclf.serving import PENDING
 
 from .layouts import LAYOUTS, Layout, file_names
@@ -39,7 +33,6 @@ def staged(folder: str | os.PathLike, marker: str) -> Iterator[Path]:
             _finish_pending(folder)
             layout.refuse_clashes(folder, [marker, *layout.usual])
         clear_litter(folder)
-        clear_litter(folder.parent)
 
         draft = scratch / "export"
         draft.mkdir()
@@ -92,7 +85,6 @@ def _finish_pending(folder: Path) -> None:
             twin = scratch / str(number)
             _link_or_copy(pending / name, twin)
             twin.replace(folder / name)
-        _clear_unlocked_drafts(folder, layout)
         # Removed where it stands, it would for a moment be pending and not whole.
         pending.replace(scratch / "finished")
 
@@ -120,16 +112,3 @@ def _link_or_copy(source: Path, target: Path) -> None:
     except OSError:  # FAT and most mounted buckets have no hard links.
         shutil.copyfile(source, target)
         seal(target, like=source)
-
-
-def _clear_unlocked_drafts(folder: Path, layout: Layout) -> None:
-    """Remove what an earlier release left of exports that are now superseded."""
-    for scratch in unlocked_scratch_folders(folder):
-        with suppress(OSError):
-            is_export = {path.name for path in scratch.iterdir()} == {"new", "old"}
-            replaced = scratch / "old"
-            has_marker = (replaced / layout.marker).exists()
-            # It took any file with the marker's name for its own, and moved it there.
-            holds_users_files = has_marker and not layout.files_of_export(replaced)
-            if is_export and not holds_users_files:
-                shutil.rmtree(scratch)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from hypclf import serving
-from hypclf._replace import unlocked_scratch_folders
 
 # The entry of a marker that lists the files of its export.
 FILES_KEY = "hypclf_files"
@@ -52,11 +51,7 @@ class Layout:
         """Name the files of the export in a folder; none, unless its marker is ours."""
         try:
             document = json.loads((folder / self.marker).read_bytes())
-        except FileNotFoundError:
-            # An earlier release may have been killed after it moved the marker aside.
-            moved = (scratch / "old" for scratch in unlocked_scratch_folders(folder))
-            return set().union(*map(self.files_of_export, moved))
-        except (IsADirectoryError, ValueError):
+        except (FileNotFoundError, IsADirectoryError, ValueError):
             return set()
         match document:
             case {"hypclf_files": list(names)}:

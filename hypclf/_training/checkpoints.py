@@ -18,7 +18,7 @@ from skorch.callbacks import Callback, LRScheduler
 from skorch.history import History
 
 from hypclf._nn.encoder import Encoder
-from hypclf._replace import clear_litter, locked, replacing
+from hypclf._replace import clear_litter, clear_lock, locked, replacing
 from hypclf._saving.encoder_fields import fingerprint
 from hypclf._saving.schema import to_fields
 
@@ -120,10 +120,14 @@ class Resume(Callback):
         try:
             with replacing(self.path) as draft, draft.open("wb") as file:
                 torch.save(state, file)
-        except (OSError, RuntimeError) as error:  # torch wraps a failed write
+        except (OSError, RuntimeError) as error:
+            # torch follows a failed write with an error of its own, which says less.
+            first = error.__context__
+            is_masked = isinstance(error, RuntimeError) and isinstance(first, OSError)
             raise OSError(
-                f"Cannot write a checkpoint in {self.path.parent}; the disk may be "
-                "full. Free some space and fit again, to resume from the last one."
+                f"Cannot write a checkpoint in {self.path.parent}: "
+                f"{first if is_masked else error}. Mend that and fit again, to resume "
+                "from the last one."
             ) from error
         self.saved_at_ = time.monotonic()
 
@@ -182,6 +186,4 @@ def _clear_locks(folder: Path) -> None:
         with suppress(OSError):
             is_ours = _LOCK_NAME.fullmatch(lock_file.name)
             if is_ours and lock_file.stat().st_size == 0:
-                with locked(lock_file, wait=False):
-                    # Earlier releases drafted a checkpoint under this name.
-                    lock_file.with_suffix(".partial").unlink(missing_ok=True)
+                clear_lock(lock_file)

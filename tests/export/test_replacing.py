@@ -8,7 +8,6 @@ import shutil
 import stat
 import subprocess
 import sys
-import tempfile
 import zipfile
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -239,30 +238,3 @@ def test_files_are_copied_where_they_cannot_be_linked(folder, newer, monkeypatch
     np.testing.assert_array_equal(
         OnnxClassifier(folder).classes_, OnnxClassifier(newer).classes_
     )
-
-
-def half_replace(folder, n_moves):
-    """Do the first of the moves that an export of an earlier release made."""
-    scratch = Path(tempfile.mkdtemp(dir=folder, prefix=".hypclf-"))
-    names = file_names(unpack("several_labels", scratch / "new"))
-    (scratch / "old").mkdir()
-    moves = [(folder / name, scratch / "old" / name) for name in names]
-    moves += [(scratch / "new" / name, folder / name) for name in names]
-    for source, target in moves[:n_moves]:
-        source.replace(target)
-    return scratch
-
-
-@pytest.mark.parametrize("n_moves", range(11))
-def test_what_an_earlier_release_half_replaced_takes_a_retry(folder, newer, n_moves):
-    half_replace(folder, n_moves)
-    export(newer, folder)
-    assert file_names(folder) == file_names(newer)
-    assert OnnxClassifier(folder).predict(["so glad"]).ndim == 2
-
-
-def test_a_users_file_that_an_earlier_release_moved_aside_is_kept(folder, newer):
-    (folder / serving.SETTINGS).write_text("mine")
-    scratch = half_replace(folder, n_moves=5)
-    export(newer, folder)
-    assert (scratch / "old" / serving.SETTINGS).read_text() == "mine"

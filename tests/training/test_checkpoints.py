@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import joblib
 import networkx
@@ -105,17 +106,21 @@ def test_other_data_or_parameters_start_afresh(classifier, tmp_path, texts, labe
     assert Crash.steps[0] == 6
 
 
-def test_a_full_disk_is_an_error_and_keeps_the_last_checkpoint(
+def test_a_failed_write_is_quoted_and_keeps_the_last_checkpoint(
     classifier, tmp_path, texts, labels, monkeypatch
 ):
-    def fail(state, file):
-        file.write(b"half")
-        raise OSError(errno.ENOSPC, "No space left on device")
+    def fail(state, file, save=torch.save):
+        def write(data):
+            if file.tell() + len(data) > 5000:
+                raise OSError(errno.EDQUOT, "Disk quota exceeded")
+            return file.write(data)
+
+        save(state, SimpleNamespace(write=write, flush=file.flush))
 
     crash(classifier.set_params(checkpoint_dir=tmp_path), 8, texts, labels)
     with monkeypatch.context() as patch:
         patch.setattr(torch, "save", fail)
-        with pytest.raises(OSError, match="disk may be full"):
+        with pytest.raises(OSError, match=r"a checkpoint in .*Disk quota exceeded"):
             classifier.fit(texts, labels)
     Crash.steps.clear()
     classifier.fit(texts, labels)
@@ -174,13 +179,8 @@ def test_a_process_killed_while_writing_resumes(
 
 def test_a_fit_clears_the_locks_of_fits_that_are_over(tmp_path):
     running, over, other = (tmp_path / f"{digit * 32}.lock" for digit in "abc")
-    litter = [over, over.with_suffix(".partial")]
-    kept = [
-        over.with_suffix(".checkpoint"),
-        running.with_suffix(".partial"),
-        tmp_path / "mine.lock",
-    ]
-    for path in litter + kept:
+    kept = [over.with_suffix(".checkpoint"), tmp_path / "mine.lock"]
+    for path in over, *kept:
         path.touch()
     other.write_text("mine")
     with locked(running):
