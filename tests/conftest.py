@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,11 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_itemcollected(item):
+    if "gpu" in item.fixturenames:
+        item.add_marker("gpu")
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder of public data sets, which is not part of the repository."""
@@ -21,6 +27,16 @@ def data_dir():
     if not folder.is_dir():
         pytest.skip("the public data sets are not beside this checkout")
     return folder
+
+
+@pytest.fixture
+def gpu():
+    """A GPU for the test: the machine's own, or else the stand-in."""
+    import torch
+    from cuda_stand_in import CudaStandIn
+
+    with nullcontext() if torch.cuda.is_available() else CudaStandIn():
+        yield
 
 
 @pytest.fixture(scope="session")
