@@ -1,10 +1,14 @@
-"""An encoder's optional files. One that cannot be fetched is not taken to be absent."""
+"""An encoder's files on the Hub. One that fails to come is not taken to be absent."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import Path
 
 from huggingface_hub import (
     _CACHED_NO_EXIST,
+    constants,
     get_cached_repo_tree,
     hf_hub_download,
     resolve_revision,
@@ -18,6 +22,8 @@ from huggingface_hub.errors import (
     RevisionResolutionError,
 )
 
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
+
 
 class NoAnswerError(OSError):
     """Neither the Hub nor the cache can say whether a model has this file."""
@@ -25,6 +31,26 @@ class NoAnswerError(OSError):
     def __init__(self, file: str) -> None:
         super().__init__(file)
         self.file = file
+
+
+@contextmanager
+def files_only() -> Iterator[None]:
+    """Keep the libraries from any request that is not for the model's own files.
+
+    transformers would send the name of a model that has only ``pytorch_model.bin`` to a
+    conversion service, and huggingface_hub's telemetry has a request of its own.
+    """
+    conversion = os.environ.get(_NO_CONVERSION)
+    telemetry = constants.HF_HUB_DISABLE_TELEMETRY
+    os.environ[_NO_CONVERSION], constants.HF_HUB_DISABLE_TELEMETRY = "1", True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_DISABLE_TELEMETRY = telemetry
+        if conversion is None:
+            del os.environ[_NO_CONVERSION]
+        else:
+            os.environ[_NO_CONVERSION] = conversion
 
 
 def current_revision(name: str) -> str | None:

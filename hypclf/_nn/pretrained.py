@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import os
 import posixpath
 import re
 import threading
@@ -22,7 +23,7 @@ from tokenizers import normalizers
 from torch.overrides import TorchFunctionMode
 from transformers.utils import logging
 
-from .hub import NoAnswerError, current_revision, find_file
+from .hub import NoAnswerError, current_revision, files_only, find_file
 from .recipe import NotFollowedError, Recipe, read_recipe
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -52,8 +53,9 @@ class NoRandomWeights(TorchFunctionMode):
 
 def load_pretrained(name: str, pooling: str = "auto") -> tuple[Any, Any, Recipe]:
     """Return the model, tokenizer and recipe of ``name``. No code of theirs is run."""
+    name = os.path.expanduser(name)  # noqa: PTH111 (a Path would alter a Hub's name)
     try:
-        with _BUILD_LOCK, quietly():
+        with _BUILD_LOCK, quietly(), files_only():
             revision = current_revision(name)
             find = partial(find_file, name, revision)
             recipe = read_recipe(find, pooling)
@@ -63,6 +65,8 @@ def load_pretrained(name: str, pooling: str = "auto") -> tuple[Any, Any, Recipe]
                 "trust_remote_code": False,
             }
             config = transformers.AutoConfig.from_pretrained(name, **options)
+            # A config.json can name kernels to download in these.
+            config._attn_implementation = config._experts_implementation = None
             _check_layout(config)
             # If the Hub failed to send these, transformers would go on without them.
             for file in _TOKENIZER_FILES:
@@ -70,7 +74,11 @@ def load_pretrained(name: str, pooling: str = "auto") -> tuple[Any, Any, Recipe]
             options["config"] = config
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
             model, report = _auto_class(config).from_pretrained(
-                name, dtype=torch.float32, output_loading_info=True, **options
+                name,
+                dtype=torch.float32,
+                output_loading_info=True,
+                use_kernels=False,  # On a GPU, it would fetch binaries and run them.
+                **options,
             )
     except MemoryError:
         raise

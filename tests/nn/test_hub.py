@@ -1,7 +1,11 @@
-"""A file that the Hub fails to send is never taken to be absent."""
+"""Only an encoder's files are fetched, and one that fails is not taken to be absent."""
 
 import hashlib
+import io
 import json
+import os
+import re
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -10,9 +14,12 @@ from urllib.parse import unquote, urlsplit
 
 import huggingface_hub
 import pytest
+import safetensors.torch
+import torch
 from huggingface_hub import constants
 from tiny_models import save_tiny_encoder
 
+from hypclf import HypEmoClassifier
 from hypclf._nn.pretrained import load_pretrained
 
 NAME, COMMIT = "someone/tiny", "a" * 40
@@ -97,7 +104,9 @@ def hub(plain_files, tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", address)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    # transformers keeps a client, and the client its first address.
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None)
+    keep_to(server, monkeypatch)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
     no_waiting = SimpleNamespace(sleep=lambda seconds: None)
     monkeypatch.setattr("huggingface_hub.utils._http.time", no_waiting)
@@ -105,6 +114,19 @@ def hub(plain_files, tmp_path, monkeypatch):
     yield server
     server.shutdown()
     server.server_close()
+
+
+def keep_to(server, monkeypatch):
+    """Refuse every other address before it is looked up, and list it on the server."""
+    look_up, server.elsewhere = socket.getaddrinfo, []
+
+    def look_up_the_server(host, port, *args, **kwargs):
+        if (host, port) != server.server_address:
+            server.elsewhere.append(host)
+            raise socket.gaierror(f"The test reaches only its own server, not {host}.")
+        return look_up(host, port, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up_the_server)
 
 
 def pooling():
@@ -188,3 +210,41 @@ def test_a_misspelt_name_is_told_from_no_network(
     with pytest.raises(ValueError, match=f"'{name}'.*{message}") as caught:
         load_pretrained(name)
     assert isinstance(caught.value.__cause__, OSError)
+
+
+def with_pickled_weights(files):
+    weights, file = safetensors.torch.load(files.pop("model.safetensors")), io.BytesIO()
+    torch.save(weights, file)
+    files["pytorch_model.bin"] = file.getvalue()
+
+
+def naming_a_kernel(files):
+    kernel = {"attn_implementation": "kernels-community/flash-attn2"}
+    files["config.json"] = json.dumps(
+        json.loads(files["config.json"]) | kernel
+    ).encode()
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("edit", [dict, with_pickled_weights, naming_a_kernel])
+def test_a_fit_asks_for_nothing_but_the_encoders_files(
+    hub, texts, labels, edit, monkeypatch, tmp_path
+):
+    edit(hub.files)
+    # As on a new machine, where telemetry is on and has cached nothing.
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    monkeypatch.setattr(constants, "AGENT_HARNESSES_PATH", str(tmp_path / "agents"))
+    monkeypatch.setattr("huggingface_hub.utils._detect_agent._registry", None)
+    environment, threads = dict(os.environ), set(threading.enumerate())
+    clf = HypEmoClassifier(encoder=NAME, max_epochs=1, max_length=9)
+    clf.fit(texts[:16], labels[:16]).predict(texts[:16])
+    for thread in set(threading.enumerate()) - threads:
+        if not thread.daemon:
+            thread.join()
+
+    own = rf"/{NAME}/resolve/.*|/api/models/{NAME}(/(revision|tree)/.*)?"
+    assert hub.asked
+    assert [path for path in hub.asked if not re.fullmatch(own, path)] == []
+    assert hub.elsewhere == []
+    assert os.environ == environment
+    assert not constants.HF_HUB_DISABLE_TELEMETRY

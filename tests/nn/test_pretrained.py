@@ -125,3 +125,13 @@ def test_damaged_weights_name_the_encoder(tmp_path):
     Path(save_tiny_encoder(tmp_path, "bert"), "model.safetensors").write_bytes(b"half")
     with pytest.raises(ValueError, match=r"Cannot load encoder=.*SafetensorError"):
         load_pretrained(str(tmp_path))
+
+
+def test_a_folder_may_be_named_from_the_users_home(tmp_path, monkeypatch):
+    save_tiny_encoder(tmp_path / "models" / "bert", "bert")
+    for variable in "HOME", "USERPROFILE":
+        monkeypatch.setenv(variable, str(tmp_path))
+    model, _, _ = load_pretrained("~/models/bert")
+    assert model.config.hidden_size == 16
+    with pytest.raises(ValueError, match="no such folder"):
+        load_pretrained("~/models/absent")
