@@ -95,6 +95,7 @@ class Net(ClassifierMixin, NeuralNet):
             self.plan,
             frozen_too=self.find(ParamMapper) != [],
             sets_rates=self.find(LRScheduler) == [],
+            may_replay=all(_suits_graphs(callback) for _, callback in self.callbacks_),
         )
         self.optimizer_ = self.stepper_.optimizer
         return self
@@ -169,12 +170,18 @@ class Net(ClassifierMixin, NeuralNet):
 
     def read_losses(self) -> None:
         """Turn the latest losses in the history from tensors into numbers."""
+        unread = []
         for row in reversed(self.history[-1]["batches"]):
             key = "train_loss" if "train_loss" in row else "valid_loss"
             if not isinstance(row[key], Tensor):
                 break
-            row[key] = row[key].item()
-            self._check_finite(row[key])
+            unread.append((row, key))
+        if not unread:
+            return
+        losses = torch.stack([row[key] for row, key in unread]).tolist()
+        for (row, key), loss in zip(unread, losses, strict=True):
+            row[key] = loss
+            self._check_finite(loss)
 
     def train_step(self, batch: Batch) -> dict[str, Tensor]:
         """Take a step, and show its gradients to any callback that looks at them."""
@@ -230,6 +237,16 @@ class Net(ClassifierMixin, NeuralNet):
                 "high a learning rate, or precision='float16'. Lower learning_rate and "
                 "head_learning_rate, or use precision='float32'."
             )
+
+
+def _suits_graphs(callback: Callback) -> bool:
+    """Say whether a callback is known to leave alone all that a CUDA graph records.
+
+    A graph would not notice a layer that was frozen, a gradient that was dropped, a new
+    rate of dropout or a new hook. A user's own callback may do any of that.
+    """
+    package = type(callback).__module__.partition(".")[0]
+    return package in ("hypclf", "skorch") and not isinstance(callback, ParamMapper)
 
 
 def plain_history(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

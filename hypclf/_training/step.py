@@ -44,6 +44,9 @@ class Step:
     sets_rates : bool
         If not, the rates are plain numbers that start at their peaks, for someone
         else's scheduler.
+    may_replay : bool
+        Whether only the weights' values change between steps, so that a GPU can replay
+        what it has recorded.
 
     Attributes
     ----------
@@ -61,6 +64,7 @@ class Step:
         *,
         frozen_too: bool = False,
         sets_rates: bool = True,
+        may_replay: bool = True,
     ) -> None:
         self.network, self.criterion, self.plan = network, criterion, plan
         groups = plan.parameter_groups(network, frozen_too)
@@ -71,7 +75,7 @@ class Step:
         )
         self.count, self.rate = 0, groups[0]["lr"]
 
-        self._frozen_too, self._sets_rates = frozen_too, sets_rates
+        self._sets_rates, self._may_replay = sets_rates, may_replay
         self._peaks = [group["lr"] for group in groups]
         self._rates = [torch.tensor(peak, device=plan.device) for peak in self._peaks]
         self._margins_fade = (
@@ -87,7 +91,7 @@ class Step:
         with ExitStack() as stack:
             if encoder is not None and isinstance(examples.inputs, TokenTable):
                 stack.enter_context(kept_buffers(encoder, dtype))
-                if encoder.uses_flash_attention(device, dtype) and not self._frozen_too:
+                if self._may_replay and encoder.uses_flash_attention(device, dtype):
                     self._graphs = stack.enter_context(closing(CudaGraphs(device)))
             yield
 

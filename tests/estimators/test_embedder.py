@@ -301,7 +301,7 @@ def test_grid_with_one_split_picks_the_better_fit():
     assert grid.fit(edges).best_params_ == {"max_iter": 50}
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.usefixtures("gpu")
 @pytest.mark.parametrize("n_components", [2, 10])
 def test_fits_on_a_gpu(n_components):
     embedder = quick(n_components, max_iter=100, device="cuda").fit("parrott")

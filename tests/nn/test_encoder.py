@@ -23,7 +23,6 @@ TEXTS = [
     *make_texts(7)[0],
     "",
 ]
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def one_text_at_a_time(folder, texts, pooling):
@@ -98,7 +97,7 @@ def test_bfloat16_is_near_float32(tmp_path, model_type):
     assert 0 < (rough - exact).abs().max() < 0.1
 
 
-@needs_gpu
+@pytest.mark.usefixtures("gpu")
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("model_type", [*PACKED, "albert"])
 def test_gpu_matches_transformers_on_the_cpu(tmp_path, model_type, dtype):

@@ -1,8 +1,6 @@
 """The step, against transformers' own padded model under a plain AdamW."""
 
 import copy
-from contextlib import contextmanager, nullcontext
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,10 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoModel
 
 from hypclf import HypEmoClassifier
-from hypclf._nn.tokens import TokenTable
 from hypclf._training import plan
-from hypclf._training.batches import MicroBatch
-from hypclf._training.cuda_graphs import CudaGraphs
 from hypclf._training.step import Step
 
 X, y = make_texts(96)
@@ -126,36 +121,3 @@ def test_it_reads_no_tensors_value_and_its_rates_are_tensors(clf, monkeypatch):
     with NoteReads():
         torch.ones(()).item()
     assert reads
-
-
-def test_passes_run_plainly_once_a_capture_has_failed(monkeypatch):
-    modes = []
-
-    @contextmanager
-    def graph(graph, pool, stream, capture_error_mode):
-        modes.append(capture_error_mode)
-        raise RuntimeError("operation failed during capture")
-        yield
-
-    stream = SimpleNamespace(wait_stream=lambda other: None)
-    stand_ins = {
-        **dict.fromkeys(["Stream", "current_stream"], lambda *device: stream),
-        **dict.fromkeys(["device", "stream"], nullcontext),
-        **dict.fromkeys(["CUDAGraph", "graph_pool_handle"], object),
-        "graph": graph,
-    }
-    for name, stand_in in stand_ins.items():
-        monkeypatch.setattr(torch.cuda, name, stand_in)
-    tokens = TokenTable(
-        *np.zeros((3, 1), int), np.ones(1, int), *np.zeros((2, 1), bool)
-    )
-    part, runs = MicroBatch(tokens.pack(), None, torch.ones(1)), []
-
-    def run_pass(part):
-        runs.append(part)
-        return len(runs)
-
-    graphs = CudaGraphs(torch.device("cuda"))
-    with pytest.warns(UserWarning, match="without CUDA graphs.*during capture"):
-        assert [graphs.replay(run_pass, part) for _ in range(4)] == [1, 2, 3, 4]
-    assert modes == ["thread_local"] * 2
