@@ -20,9 +20,8 @@ from hypclf._inputs.tables import is_collection
 from hypclf._saving.format import Fields
 from hypclf._saving.state import FittedFields
 from hypclf._sklearn import BaseSearchCV, check_sample_weight, num_samples
-from hypclf._targets.cells import read_y
 from hypclf._targets.split import find_units, hold_out, read_groups
-from hypclf._targets.targets import ClassTargets, Targets
+from hypclf._targets.targets import Targets
 from hypclf._view.roles import Wrapper
 from hypclf._view.rows import parts_of, read_training_labels, take
 from hypclf._view.view import View, view_of
@@ -31,8 +30,9 @@ from .calibration import (
     Calibration,
     encode_truth,
     held_out_rows,
-    multilabel_error,
     read_calibration,
+    read_labels,
+    refuse_inexact,
 )
 from .probes import Probe, answers_as_before, make_probes
 
@@ -145,11 +145,11 @@ class CalibratedWrapper(
             return held_out_rows(view_of(self.estimator), X, y, groups)
 
         refuse_a_lost_warm_start(self.estimator, type(self).__name__)
+        column = read_labels(y, n_rows, blanks=[])
         targets, knows_classes = read_training_labels(self.estimator, y, n_rows)
-        if not isinstance(targets, ClassTargets):
-            raise multilabel_error()
+        refuse_inexact(column, ~targets.is_exact)
         train, held, kept_back = hold_out(
-            targets.exact_only(),
+            targets,
             groups,
             self.calibration_fraction,
             check_random_state(self.random_state),
@@ -164,10 +164,8 @@ class CalibratedWrapper(
             name: take(value, train) if _has_one_a_row(name, value, n_rows) else value
             for name, value in fit_params.items()
         }
-        # Every estimator takes a NumPy array, but only ours take one with blanks.
-        labels = y if knows_classes else read_y(y, n_rows).to_array()
         estimator = clone(self.estimator)
-        estimator.fit(take(X, train), take(labels, train), **own_params)
+        estimator.fit(take(X, train), column.to_array()[train], **own_params)
         return read_calibration(view_of(estimator), X, y, groups, held, lone)
 
     def _route(self, groups: Any, fit_params: dict[str, Any]) -> dict[str, Any]:

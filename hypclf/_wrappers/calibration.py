@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from hypclf._inputs.label_names import fold
+from hypclf._inputs.tables import show_rows
 from hypclf._labels.node_names import as_name
 from hypclf._targets.cells import BLANK, Column, read_y
 from hypclf._targets.class_space import ClassSpace
-from hypclf._targets.targets import ClassTargets, Targets
+from hypclf._targets.targets import ClassTargets
 from hypclf._view.rows import take
 from hypclf._view.view import View
 
@@ -69,18 +70,39 @@ def read_calibration(
     if view.own_space is not None and view.own_space.multilabel:
         raise multilabel_error()
     space = view.class_space
-    column = read_y(y, len(groups), blanks=space.blanks)
-    if not isinstance(column, Column):
-        raise multilabel_error()
-    truth, has_label = encode_truth(column, space)
+    column = read_labels(y, len(groups), space.blanks or [])
+    truth, _ = encode_truth(column, space)
+    refuse_inexact(column, truth.is_labelled & truth.is_possible & ~truth.is_exact)
     rows = np.union1d(held, lone)
-    rows = rows[(has_label & ~_are_branches(truth))[rows]]
     if not len(rows):
         raise ValueError("No row is left to calibrate on. Pass more rows.")
     own_X = X if len(rows) == len(groups) else take(X, rows)
     labels = column.values[column.codes[rows]]
     return Calibration(
         view, own_X, labels, truth.y[rows], groups[rows], np.isin(rows, lone)
+    )
+
+
+def read_labels(y: Any, n_rows: int, blanks: list[Any]) -> Column:
+    """Read one label for every row. To skip a row would keep only the easy ones."""
+    column = read_y(y, n_rows, blanks=None if y is None else blanks)
+    if not isinstance(column, Column):
+        raise multilabel_error()
+    refuse_inexact(column, column.codes == BLANK)
+    return column
+
+
+def refuse_inexact(column: Column, is_inexact: np.ndarray) -> None:
+    """Refuse these rows, whose labels do not say which answer is right."""
+    if not is_inexact.any():
+        return
+    shown = show_rows(column.to_array(), np.flatnonzero(is_inexact))
+    other = "'other'" if column.holds_strings else "an unused code"
+    raise ValueError(
+        f"y has rows with no label, or with only a branch: {shown} (counting from 0). "
+        "A guarantee must count every row, so give each a label: its class, or "
+        f"{other} for a text that belongs to none. To train on such rows, fit the "
+        "classifier by itself, and calibrate FrozenEstimator(clf) on other rows."
     )
 
 
@@ -95,10 +117,6 @@ def encode_truth(column: Column, space: ClassSpace) -> tuple[ClassTargets, np.nd
     codes = np.append(np.where(is_own, is_own.cumsum() - 1, BLANK), BLANK)[column.codes]
     targets = space.encode_column(Column(column.values[is_own], codes))
     return targets, column.codes != BLANK
-
-
-def _are_branches(targets: Targets) -> np.ndarray:
-    return targets.is_labelled & targets.is_possible & ~targets.is_exact
 
 
 def _are_foreign(labels: np.ndarray, space: ClassSpace) -> np.ndarray:

@@ -5,14 +5,13 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from skorch.callbacks import Callback
 from tiny_models import LABELS, make_texts
 
 import hypclf
-from hypclf import BackoffClassifier, GroupedBertClassifier, HypEmoClassifier
+from hypclf import GroupedBertClassifier, HypEmoClassifier
 
 X, y = map(np.array, make_texts(240))
 y = y.astype(object)
@@ -178,18 +177,6 @@ def test_a_frozen_search_over_a_pipeline_takes_unlabelled_rows(clf, tmp_path):
     search.set_params(cv=2, error_score="raise")
     search.fit(X[:140], MIXED[:140], hypemoclassifier__X_unlabeled=X[140:])
     assert search.score(X_NEW, Y_NEW) > 0.8
-
-
-@pytest.mark.parametrize("frozen", [False, True])
-def test_a_back_off_calibrates_on_the_classes_alone(clf, frozen):
-    inner = FrozenEstimator(clf.fit([], [])) if frozen else clf
-    clf.set_params(max_epochs=10)
-    backoff = BackoffClassifier(inner, calibration_fraction=0.5, random_state=0)
-    assert backoff.fit(X, MIXED).score(X, MIXED) > 0.4
-    if frozen:
-        assert backoff.threshold_ == clone(backoff).fit(X[:40], y[:40]).threshold_
-    with pytest.raises(ValueError, match="at least 9 calibration rows"):
-        backoff.fit(X[36:], MIXED[36:])
 
 
 def test_a_fit_on_mixed_labels_resumes(clf, tmp_path):

@@ -3,6 +3,7 @@
 import drawn
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
@@ -66,6 +67,23 @@ def test_a_back_off_refuses_labels_of_which_none_is_a_node(model):
     X, y = traffic(1, "other")
     with pytest.raises(ValueError, match="not in the hierarchy"):
         WRAPPERS["backoff"](model).fit(X, "class " + y)
+
+
+@pytest.mark.parametrize("blank", [None, np.nan, " "])
+def test_a_row_with_no_label_is_refused_and_not_skipped(model, wrap, blank):
+    for estimator in model, clone(model.estimator):
+        with pytest.raises(ValueError, match=r"in row 6,.*give each a label") as caught:
+            wrap(estimator).fit(*traffic(1, blank))
+        assert "drop" not in str(caught.value).lower()
+
+
+@pytest.mark.filterwarnings("ignore:The rows without a class")
+@pytest.mark.parametrize("label", ["left", "-1"])
+def test_what_only_training_forgives_is_refused(wrap, label):
+    clf = MODELS["leaves"]().fit(*traffic(0, label))
+    for estimator in FrozenEstimator(clf), clone(clf):
+        with pytest.raises(ValueError, match=r"in row 6,.*give each a label"):
+            wrap(estimator).fit(*traffic(1, label))
 
 
 def test_a_misspelt_class_is_not_taken_for_such_a_text(model, wrap):
