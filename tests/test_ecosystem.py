@@ -1,5 +1,7 @@
 """It works wherever scikit-learn's own estimators do."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,19 +20,26 @@ def counts(tree):
     return make_pipeline(CountVectorizer(), clf)
 
 
-def test_the_tools_take_any_container(as_column, tiny_encoder, tree, texts, labels):
+@pytest.fixture(scope="module")
+def tools_on(tiny_encoder, tree, texts, labels):
+    """Return what the tools make of the same rows in a given container."""
     clf = HypEmoClassifier(tree, encoder=tiny_encoder, n_trainable_layers=0)
     clf.set_params(max_epochs=1, embedder__max_iter=1, random_state=0)
-    backoff = BackoffClassifier(clf, coverage=0.7, random_state=0)
     groups = [f"group {row // 2}" for row in range(len(texts))]
-    expected = backoff.fit(texts, labels, groups=groups).score(texts, labels)
-    issues = label_issues(clf, texts, labels, cv=2)
 
-    X, y = as_column(texts), as_column(labels)
-    assert backoff.fit(X, y, groups=as_column(groups)).score(X, y) == expected
-    assert backoff.estimator_.score(X, y) == backoff.estimator_.score(texts, labels)
-    found = label_issues(clf, X, y, cv=2)
-    assert found["score"].tolist() == issues["score"].tolist()
+    @cache
+    def results(as_column):
+        X, y = as_column(texts), as_column(labels)
+        backoff = BackoffClassifier(clf, coverage=0.7, random_state=0)
+        backoff.fit(X, y, groups=as_column(groups))
+        issues = label_issues(clf, X, y, cv=2)["score"].tolist()
+        return backoff.score(X, y), backoff.estimator_.score(X, y), issues
+
+    return results
+
+
+def test_the_tools_take_any_container(tools_on, as_column):
+    assert tools_on(as_column) == tools_on(list)
 
 
 @pytest.mark.parametrize("dtype", ["string", "category", np.dtypes.StringDType()])
