@@ -1,3 +1,4 @@
+import os
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -13,6 +14,16 @@ settings.register_profile(
     "quick", max_examples=25, derandomize=True, deadline=None, database=None
 )
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """With ``-n``, give each worker one thread and a run of neighbouring tests."""
+    if getattr(config.option, "numprocesses", None):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        if config.option.dist == "no":
+            config.option.dist = "worksteal"  # Neighbours share fitted fixtures.
+    return (yield)
 
 
 def pytest_itemcollected(item):
@@ -37,6 +48,12 @@ def gpu():
 
     with nullcontext() if torch.cuda.is_available() else CudaStandIn():
         yield
+
+
+@pytest.fixture
+def all_threads(monkeypatch):
+    """Let the processes that a test starts use every core, as a user's would."""
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
 
 @pytest.fixture(scope="session")

@@ -24,6 +24,7 @@ assert "ortools" not in sys.modules
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("all_threads")
 def test_importing_is_lazy_and_silent(tmp_path):
     result = subprocess.run(
         [sys.executable, "-c", SCRIPT], cwd=tmp_path, capture_output=True, text=True
@@ -47,6 +48,7 @@ assert not loaded, loaded
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("all_threads")
 def test_loading_and_predicting_import_no_training_code(
     tiny_encoder, texts, labels, tmp_path
 ):

@@ -64,6 +64,7 @@ def test_auto_skips_a_gpu_that_torch_does_not_support(
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("all_threads")
 def test_workers_are_numbered_and_share_the_cores():
     def describe():
         import torch
