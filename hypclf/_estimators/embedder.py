@@ -50,7 +50,7 @@ class PoincareLabelEmbedder(
         The dimension of the ball, at least 2. Ten hold a large taxonomy; two can be
         drawn.
     max_iter : int, default=100
-        The number of steps. Each uses every (node, ancestor) pair.
+        The number of steps. Each draws every node to its ancestors, or to 40 of them.
     learning_rate : float, default=0.1
         The step size, at most 1. It falls to 0 over the second half of the fit.
     n_negatives : int, default=5

@@ -5,12 +5,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from hypclf import LabelHierarchy
+from hypclf import LabelHierarchy, PoincareLabelEmbedder
 from hypclf._labels.lookup import ancestor_matrix
 from hypclf._nn.ball import distance, expmap0
 from hypclf._nn.embedding import optimizer
 from hypclf._nn.embedding.layout import start_layout
-from hypclf._nn.embedding.lineage import Lineage
+from hypclf._nn.embedding.lineage import MAX_ATTRACTORS, Lineage
 from hypclf._nn.embedding.optimizer import refresh_negatives
 
 
@@ -46,9 +46,9 @@ def test_lineage_of_a_node_with_two_parents():
     assert lineage.descends(torch.tensor(3), lineage.nodes).tolist() == [1, 1, 0, 0, 0]
 
 
-@pytest.mark.parametrize("chunk_values", [1, 2**19])
-def test_loss_and_gradient_match_equation_4_written_out(chunk_values, monkeypatch):
-    monkeypatch.setattr(optimizer, "_CHUNK_VALUES", chunk_values)
+@pytest.mark.parametrize("block_values", [1, 2**16])
+def test_loss_and_gradient_match_equation_4_written_out(block_values, monkeypatch):
+    monkeypatch.setattr(optimizer, "_BLOCK_VALUES", block_values)
     lineage = random_tree(12)
     points = laid_out(lineage, 3).requires_grad_()
     negatives = search(points.detach(), lineage, k=12, n_rounds=1)
@@ -61,9 +61,33 @@ def test_loss_and_gradient_match_equation_4_written_out(chunk_values, monkeypatc
         others = sum(weight(u, w) for w in negatives[u] if w != u)
         expected -= torch.log(weight(u, v) / (weight(u, v) + others))
 
-    loss, gradient = optimizer.loss_and_gradient(points, negatives, lineage)
+    loss, gradient = optimizer.loss_and_gradient(points.detach(), negatives, lineage)
     assert loss == pytest.approx(expected.item())
     assert_close(gradient, torch.autograd.grad(expected, points)[0])
+
+
+def test_the_size_of_a_block_changes_no_point(monkeypatch):
+    def fit():
+        options = {"learning_rates": [0.1] * 6, "n_negatives": 5, "seed": 0}
+        return optimizer.fit_points(random_tree(50), 4, **options)[0]
+
+    expected = fit()
+    monkeypatch.setattr(optimizer, "_BLOCK_VALUES", 24)
+    assert_close(fit(), expected)
+
+
+def test_a_deep_node_is_drawn_to_its_root_its_parent_and_some_between():
+    lineage = lineage_of([(node, node + 1) for node in range(200)])
+    below, above = lineage.attracted
+    for node in range(1, 201):
+        own = above[below == node].tolist()
+        assert len(own) == len(set(own)) == min(node, MAX_ATTRACTORS)
+        assert (own[0], own[-1]) == (0, node - 1)
+
+
+def test_a_deep_tree_is_reconstructed_from_those_pairs():
+    edges = [(f"n{i}", f"{kind}{i + 1}") for i in range(200) for kind in "nl"]
+    assert PoincareLabelEmbedder(10, random_state=0).fit(edges).score(edges) > 0.98
 
 
 def test_search_finds_nearly_all_that_an_exact_one_does():

@@ -1,10 +1,10 @@
 """A hierarchy of labels as tensors."""
 
-from collections.abc import Iterator
-from itertools import pairwise
-
 import torch
 from torch import Tensor
+
+# Past this many ancestors, a node is drawn to a sample, so that depth costs no more.
+MAX_ATTRACTORS = 40
 
 
 class Lineage:
@@ -19,6 +19,8 @@ class Lineage:
     ----------
     below, above : Tensor of shape (n_pairs,)
         The descendant and the ancestor of each pair.
+    attracted : Tensor of shape (2, n_attracted)
+        The pairs in the loss: all of a node's, or 40 evenly spaced from first to last.
     nodes : Tensor of shape (n_nodes,)
         0, 1, 2 and so on.
     levels : Tensor of shape (n_nodes,)
@@ -36,6 +38,7 @@ class Lineage:
         self.levels = torch.bincount(self.below)
         n_nodes = len(self.levels)
         self.nodes = torch.arange(n_nodes, device=pairs.device)
+        self.attracted = pairs[:, _evenly_spaced(self.levels, MAX_ATTRACTORS)]
         self.sizes = 1 + torch.bincount(self.above, minlength=n_nodes)
         ranks = self.levels[self.above] * n_nodes + self.above  # by level, then index
         best = torch.zeros_like(self.nodes).scatter_reduce(0, self.below, ranks, "amax")
@@ -59,19 +62,17 @@ class Lineage:
         places = self._first_child[nodes] + (draws * self._n_children[nodes]).long()
         return self.by_parent[places.clamp_max(len(self) - 1)]
 
-    def chunks(self, size: int, extra: int) -> Iterator[tuple[slice, slice]]:
-        """Yield runs of nodes and their pairs, each with about `size` pairs in all.
 
-        Every node counts for `extra` pairs beside its own.
-        """
-        _, lengths = ((self.levels + extra).cumsum(0) // size).unique(
-            return_counts=True
-        )
-        ends = lengths.cumsum(0)
-        pair_ends = self.levels.cumsum(0)[ends - 1]
-        for nodes, pairs in zip(
-            pairwise([0, *ends.tolist()]),
-            pairwise([0, *pair_ends.tolist()]),
-            strict=True,
-        ):
-            yield slice(*nodes), slice(*pairs)
+def _evenly_spaced(lengths: Tensor, most: int) -> Tensor:
+    """Index at most so many items of each run, its ends among them.
+
+    >>> _evenly_spaced(torch.tensor([0, 1, 2, 7]), most=3)
+    tensor([0, 1, 2, 3, 6, 9])
+    """
+    counts = lengths.clamp_max(most)
+    runs = torch.repeat_interleave(counts)
+    steps = (
+        torch.arange(len(runs), device=runs.device) - (counts.cumsum(0) - counts)[runs]
+    )
+    offsets = steps * (lengths[runs] - 1) // (counts[runs] - 1).clamp_min(1)
+    return (lengths.cumsum(0) - lengths)[runs] + offsets

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
-from hypclf._nn.ball import distance, expmap0, pairwise_distance
+from hypclf._nn.ball import expmap0, pairwise_distance
 from hypclf._nn.embedding.layout import start_layout
 from hypclf._nn.embedding.lineage import Lineage
 
@@ -31,7 +31,9 @@ TEMPERATURE = 0.2
 _ADAM_EPS = 0.1
 _STEPS_PER_SEARCH = 5
 _FIRST_SEARCHES = 2
-_CHUNK_VALUES = 2**19
+_BLOCK_VALUES = (
+    2**16
+)  # rows times dimensions, for the vectors that are worked on at once
 _SEARCH_VALUES = 2**16  # negatives times dimensions, for the nodes searched at once
 
 
@@ -48,60 +50,72 @@ def fit_points(
     generator = torch.Generator(device).manual_seed(seed)
     ball = geoopt.PoincareBall(c=torch.ones((), dtype=torch.float64, device=device))
     radii, directions = start_layout(lineage, n_dims, MAX_RADIUS, generator)
-    midpoints = geoopt.ManifoldParameter(
-        _ordered_midpoints(radii, directions, lineage), manifold=ball
-    )
-    optimizer = geoopt.optim.RiemannianAdam([midpoints], eps=_ADAM_EPS)
+    # geoopt steps one parameter at a time, so each block stays in the cache meanwhile.
+    block_size = 1 + _BLOCK_VALUES // n_dims
+    blocks = [
+        geoopt.ManifoldParameter(block.clone(), manifold=ball)
+        for block in directions.split(block_size)
+    ]
+    optimizer = geoopt.optim.RiemannianAdam(blocks, eps=_ADAM_EPS)
+    points = torch.empty_like(directions)
+    _place(blocks, _in_order(radii, lineage), points)
 
     negatives = lineage.nodes[:, None].expand(-1, min(n_negatives, len(lineage)))
     losses = []
     for step, learning_rate in enumerate(learning_rates):
-        points = _double(midpoints)
         if step < _FIRST_SEARCHES or step % _STEPS_PER_SEARCH == 0:
-            negatives = refresh_negatives(
-                points.detach(), negatives, lineage, generator
-            )
+            negatives = refresh_negatives(points, negatives, lineage, generator)
         loss, gradient = loss_and_gradient(points, negatives, lineage)
-        losses.append(loss / len(lineage.below))
+        losses.append(loss / lineage.attracted.shape[1])
 
-        (midpoints.grad,) = torch.autograd.grad(points, midpoints, gradient)
-        midpoints.grad[0] = 0  # The root stays at the origin.
+        gradient[0] = 0  # The root stays at the origin.
+        for block, by_point in zip(blocks, gradient.split(block_size), strict=True):
+            (block.grad,) = torch.autograd.grad(_double(block), block, by_point)
         optimizer.param_groups[0]["lr"] = learning_rate
         optimizer.step()
-        with torch.no_grad():
-            # The inverse of the expmap0 in _ordered_midpoints.
-            radii = 4 * midpoints.norm(dim=1).atanh()
-            midpoints.copy_(_ordered_midpoints(radii, normalize(midpoints), lineage))
-    return _double(midpoints.detach()), losses
+        # The inverse of the expmap0 in _place.
+        radii = 4 * torch.cat([block.detach().norm(dim=1) for block in blocks]).atanh()
+        _place(blocks, _in_order(radii, lineage), points)
+    return points, losses
 
 
 def loss_and_gradient(
     points: Tensor, negatives: Tensor, lineage: Lineage
 ) -> tuple[float, Tensor]:
-    """Sum Eq. 4 over every (descendant, ancestor) pair, a few nodes at a time."""
-    points = points.detach().requires_grad_()
-    n_nodes, n_dims = points.shape
-    # Each chunk writes a gradient for all nodes, so it should hold as many pairs.
-    chunk_size = max(n_nodes, _CHUNK_VALUES // n_dims)
-    total = 0.0
-    for nodes, pairs in lineage.chunks(chunk_size, extra=negatives.shape[1]):
-        below, above = lineage.below[pairs], lineage.above[pairs]
-        to_ancestors = distance(_rows(points, below), _rows(points, above))
-        to_negatives = distance(points[nodes, None], _rows(points, negatives[nodes]))
-        is_empty = negatives[nodes] == lineage.nodes[nodes, None]
-        logits = (-to_negatives / TEMPERATURE).masked_fill(is_empty, -torch.inf)
-        # -log(p / (p + q)) = softplus(log q - log p), and q is the same for one node.
-        log_q = logits.logsumexp(dim=1)[below - nodes.start]
-        loss = softplus(log_q + to_ancestors / TEMPERATURE).sum()
-        loss.backward()
-        total += loss.item()
-    assert points.grad is not None
-    return total, points.grad
+    """Sum Eq. 4 over the (descendant, ancestor) pairs.
 
+    The loss depends on the points only through their norms and each pair's chord,
+    ``|x - y|``. Autograd goes back to those, and so holds no vector for each pair.
+    """
+    below, above = lineage.attracted
+    anchors = lineage.nodes[:, None].expand_as(negatives)
+    first = torch.cat([below, anchors.flatten()])
+    second = torch.cat([above, negatives.flatten()])
+    size = 1 + _BLOCK_VALUES // points.shape[1]
+    pairs = list(zip(first.split(size), second.split(size), strict=True))
 
-def _rows(points: Tensor, indices: Tensor) -> Tensor:
-    """Return ``points[indices]``, with a faster, repeatable backward pass."""
-    return points.index_select(0, indices.flatten()).unflatten(0, indices.shape)
+    def differences(i: Tensor, j: Tensor) -> Tensor:
+        return points.index_select(0, i).sub_(points.index_select(0, j))
+
+    chords = torch.cat([differences(i, j).norm(dim=1) for i, j in pairs])
+    squared_norms = points.norm(dim=1).square()
+    leaves = chords.requires_grad_(), squared_norms.requires_grad_()
+    stretches = (1 - squared_norms).rsqrt()  # The rest is as in `ball.distance`.
+    scales = stretches.index_select(0, first) * stretches.index_select(0, second)
+    logits = -2 * torch.asinh(chords * scales) / TEMPERATURE
+    of_ancestors, of_negatives = logits.split([len(below), negatives.numel()])
+    of_negatives = of_negatives.view(negatives.shape)
+    log_q = of_negatives.masked_fill(negatives == anchors, -torch.inf).logsumexp(dim=1)
+    # -log(p / (p + q)) = softplus(log q - log p), and q is the same for one node.
+    loss = softplus(log_q.index_select(0, below) - of_ancestors).sum()
+    by_chord, by_squared_norm = torch.autograd.grad(loss, leaves)
+
+    gradient = 2 * by_squared_norm[:, None] * points
+    weights = (by_chord / chords.detach()).where(chords > 0, 0)
+    for (i, j), weight in zip(pairs, weights[:, None].split(size), strict=True):
+        pulls = differences(i, j).mul_(weight)
+        gradient.index_add_(0, i, pulls).index_add_(0, j, pulls.neg_())
+    return loss.item(), gradient
 
 
 def _double(midpoints: Tensor) -> Tensor:
@@ -109,15 +123,26 @@ def _double(midpoints: Tensor) -> Tensor:
     return 2 * midpoints / (1 + midpoints.square().sum(dim=1, keepdim=True))
 
 
-def _ordered_midpoints(radii: Tensor, directions: Tensor, lineage: Lineage) -> Tensor:
-    """Place the midpoints, moving in any node that is not inside its descendants.
+def _in_order(radii: Tensor, lineage: Lineage) -> Tensor:
+    """Shorten the radius of any node that is not inside its descendants.
 
     Moving the descendants out instead would let a parent drive them to the rim.
     """
     margins = lineage.levels.double() / lineage.levels.max()  # from 0 to 1
     rest = (radii - margins).clamp(0, MAX_RADIUS - 1)
     rest = rest.scatter_reduce(0, lineage.above, rest[lineage.below], "amin")
-    return expmap0(directions * (margins + rest)[:, None] / 4)
+    return margins + rest
+
+
+@torch.no_grad()
+def _place(blocks: list[Tensor], radii: Tensor, points: Tensor) -> None:
+    """Move the midpoints to suit these radii, and write their doubles to `points`."""
+    size = len(blocks[0])
+    for block, own, rows in zip(
+        blocks, radii.split(size), points.split(size), strict=True
+    ):
+        block.copy_(expmap0(normalize(block) * own[:, None] / 4))
+        rows.copy_(_double(block))
 
 
 def refresh_negatives(
