@@ -24,8 +24,8 @@ with pytest.raises(ValueError, match="20,000,000"):
     LabelHierarchy(chain(4_000) + [("n4000", f"leaf{i}") for i in range(200_000)])
 with pytest.raises(ValueError, match="1,000,000 nodes"):
     LabelHierarchy([("root", str(i)) for i in range(1_000_001)])
-with pytest.raises(ValueError, match="10,000"):
-    LabelGrouper().fit(scipy.sparse.eye_array(200_000, format="csr"))
+many = scipy.sparse.eye_array(200_000, format="csr")
+assert len(LabelGrouper(n_groups=32).fit(many).groups_) == 32
 
 wide = LabelHierarchy([(str(i // 10), str(i)) for i in range(1, 100_000)])
 assert wide.distance("99999", "10000") == 10

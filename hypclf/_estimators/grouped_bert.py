@@ -25,7 +25,7 @@ from hypclf._targets.space import LabelSpace
 
 from .attributes import ModelAttribute
 from .classifier import Method, TextClassifier
-from .grouper import LabelGrouper, check_label_count
+from .grouper import LabelGrouper
 
 if TYPE_CHECKING:
     from hypclf._training.data import Data
@@ -190,7 +190,6 @@ class GroupedBertClassifier(TextClassifier):
         warn_of_joined_labels(data.labels)
         grouper, n_labels = self.grouper or LabelGrouper(), len(data.labels.classes)
         grouper._validate_params()
-        check_label_count(n_labels)
         if (grouper.n_groups or 0) > n_labels:
             raise ValueError(
                 f"n_groups={grouper.n_groups}, but y has {n_labels} labels. Ask for "

@@ -1,7 +1,7 @@
 """Groups of labels of equal size, found by constrained k-means."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import reduce
 from numbers import Integral
@@ -19,7 +19,7 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.metrics import euclidean_distances
-from sklearn.preprocessing import maxabs_scale
+from sklearn.preprocessing import maxabs_scale, normalize
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -29,7 +29,9 @@ from hypclf._inputs.tables import read_header
 from hypclf._saving.state import PlainStateMixin
 from hypclf._sklearn import Interval, StrOptions, fit_context
 
-MAX_LABELS = 10_000
+# The most labels of which every pair is compared. More are first cut into parts.
+MAX_COMPARED = 10_000
+POWER_ITERATIONS = 10
 # Each step of constrained k-means solves a flow problem with one arc for each pair
 # of a label and a group. This many are 256 labels in groups of four.
 MAX_ARCS = 16_384
@@ -93,9 +95,10 @@ class LabelGrouper(
 
     Notes
     -----
-    At most 10,000 labels can be grouped. Where labels times groups exceeds 16,384,
-    the labels are ordered by Ward's linkage and cut into blocks of whole groups,
-    and k-means runs within each block.
+    Where labels times groups exceeds 16,384, the labels are ordered by Ward's linkage
+    and cut into blocks of whole groups, and k-means runs within each block. More than
+    10,000 labels are first halved along their principal axis, as often as it takes, so
+    time and memory grow about linearly.
 
     Examples
     --------
@@ -146,7 +149,6 @@ class LabelGrouper(
         """
         Y = check_array(X, accept_sparse="csr", estimator=self, input_name="X")
         n_labels = Y.shape[1]
-        check_label_count(n_labels)
         n_groups = self.n_groups or math.ceil(n_labels / self.group_size)
         if n_groups > n_labels:
             raise ValueError(
@@ -157,11 +159,22 @@ class LabelGrouper(
         if self.label_vectors is None:
             # Or the scaler would answer in the container that the user has set.
             with config_context(transform_output="default"):
-                vectors = _correlation_vectors(Y)
+                Y = _scaled_columns(Y)
+            vectors = normalize(Y.T)
         else:
             vectors = read_label_vectors(self.label_vectors, n_labels, names)
+
         rng = check_random_state(self.random_state)
-        labels = _cluster(vectors, n_groups, self.n_init, rng)
+        labels = np.empty(n_labels, dtype=np.int64)
+        for members, groups in _parts(vectors, np.arange(n_groups), rng):
+            if len(groups) == 1:
+                labels[members] = groups[0]
+                continue
+            if self.label_vectors is None:
+                part = _correlation_vectors(Y[:, members])
+            else:
+                part = vectors[members]
+            labels[members] = groups[_cluster(part, len(groups), self.n_init, rng)]
 
         # This sets attributes, so it comes last: a refused fit changes nothing.
         validate_data(self, X, skip_check_array=True)
@@ -228,23 +241,49 @@ class LabelGrouper(
         return tags
 
 
-def check_label_count(n_labels: int) -> None:
-    """Refuse more labels than can be grouped: every pair of them is compared."""
-    if n_labels > MAX_LABELS:
-        raise ValueError(
-            f"There are {n_labels:,} labels, but LabelGrouper groups at most "
-            f"{MAX_LABELS:,}. Drop the rarest, or give GroupedBertClassifier your own "
-            "label_groups."
-        )
-
-
-def _correlation_vectors(Y: Any) -> np.ndarray:
-    """Return a vector for each column, with their correlations as dot products."""
+def _scaled_columns(Y: Any) -> Any:
+    """Scale each column so that no product overflows, and centre it unless sparse."""
     if sparse.issparse(Y) or np.count_nonzero(Y) < SPARSE_BELOW * Y.size:
         Y = maxabs_scale(sparse.csr_array(Y).astype(np.float64))
     else:
         Y = maxabs_scale(Y.astype(np.float64), copy=False)
         Y -= Y.mean(axis=0)
+    return Y
+
+
+def _parts(
+    vectors: Any, groups: np.ndarray, rng: np.random.RandomState
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield sets of nearby labels that are few enough to compare, and their groups."""
+    stack = [(np.arange(vectors.shape[0]), groups)]
+    while stack:
+        members, groups = stack.pop()
+        if len(members) <= MAX_COMPARED or len(groups) == 1:
+            yield members, groups
+            continue
+        members = members[_principal_scores(vectors[members], rng).argsort()]
+        half = len(groups) // 2
+        cut = half * len(members) // len(groups)
+        stack += [(members[:cut], groups[:half]), (members[cut:], groups[half:])]
+
+
+def _principal_scores(vectors: Any, rng: np.random.RandomState) -> np.ndarray:
+    """Project dense or sparse vectors on about their first principal axis.
+
+    The iteration must not converge. Where many small sets of labels have nothing in
+    common, the exact axis tells one set from the rest, and this keeps each together.
+    """
+    if not sparse.issparse(vectors):
+        vectors = _rescale(vectors)
+    scores = rng.standard_normal(vectors.shape[0])
+    for _ in range(POWER_ITERATIONS):
+        scores = vectors @ (vectors.T @ (scores - scores.mean()))
+        scores /= np.abs(scores).max() or 1
+    return scores
+
+
+def _correlation_vectors(Y: Any) -> np.ndarray:
+    """Return a vector for each scaled column, with correlations as dot products."""
     n_samples, means = Y.shape[0], Y.mean(axis=0)
     products = safe_sparse_dot(Y.T, Y, dense_output=True)  # (n_labels, n_labels)
     squares = products.diagonal().copy()

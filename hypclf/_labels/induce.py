@@ -1,23 +1,28 @@
 """Make a hierarchy for classes that come without one."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
 from hypclf._inputs.tables import show_some
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.node_names import as_name, unused_name
 
-MAX_CLASSES = 10_000  # Ward's linkage holds the distance of every pair: 400 MB
+# Ward's linkage takes the distance of every pair, so k-means divides more than these.
+MAX_WARD_CLASSES = 10_000
+K_MEANS_STEPS = 20
 MAX_FLAT_CLASSES = 3
 MAX_TWO_LEVEL_CLASSES = 200
 
 
 def flat_hierarchy(names: Sequence[str]) -> LabelHierarchy:
     """Put every class directly under one root."""
-    names = _check_names(names)
+    names = check_classes(names)
     root = unused_name("root", names)
     return LabelHierarchy({root: names})
 
@@ -59,23 +64,21 @@ def induce_hierarchy(names: Sequence[str], vectors: np.ndarray) -> LabelHierarch
 
 def _cluster(vectors: np.ndarray, n_groups: int) -> list[np.ndarray]:
     """Give the rows of each of at most `n_groups` clusters."""
-    labels = fcluster(linkage(vectors, "ward"), n_groups, criterion="maxclust")
-    if labels.max() == 1:  # nothing tells the vectors apart
+    if len(vectors) <= MAX_WARD_CLASSES:
+        labels = fcluster(linkage(vectors, "ward"), n_groups, criterion="maxclust")
+    else:
+        k_means = KMeans(
+            n_groups, init="random", n_init=1, max_iter=K_MEANS_STEPS, random_state=0
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            labels = k_means.fit_predict(vectors)  # It warns of equal vectors.
+    if labels.min() == labels.max():  # nothing tells the vectors apart
         return np.array_split(np.arange(len(vectors)), n_groups)
     return [np.flatnonzero(labels == label) for label in np.unique(labels)]
 
 
 def check_classes(names: Sequence[str]) -> list[str]:
-    """Refuse classes for which no hierarchy can be learned, or give their names."""
-    if len(names) > MAX_CLASSES:
-        raise ValueError(
-            f"A hierarchy can be learned for at most {MAX_CLASSES:,} classes; got "
-            f"{len(names):,}. Pass your own hierarchy, or None."
-        )
-    return _check_names(names)
-
-
-def _check_names(names: Sequence[str]) -> list[str]:
+    """Refuse classes that cannot be nodes of a hierarchy, or give their names."""
     names = [as_name(name) for name in names]
     if unfit := [name for name in names if not name or name != name.strip()]:
         raise ValueError(

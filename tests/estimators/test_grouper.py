@@ -87,7 +87,7 @@ def test_labels_that_occur_together_are_grouped(container):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_the_vectors_of_columns_reproduce_their_correlations(container):
     Y = np.random.RandomState(0).poisson(1, size=(50, 6)) * np.logspace(-30, 30, 6)
-    vectors = module._correlation_vectors(container(Y))
+    vectors = module._correlation_vectors(module._scaled_columns(container(Y)))
     expected = np.corrcoef(Y.T) + module.RIDGE * np.eye(6)
     assert_allclose(vectors @ vectors.T, expected, atol=1e-10)
 
@@ -108,12 +108,26 @@ def test_blocks_find_the_groups_that_one_run_finds(monkeypatch):
     assert_array_equal(fit(np.eye(80), label_vectors=vectors).labels_, groups)
 
 
+@pytest.mark.parametrize("source", ["dense", "sparse", "vectors"])
+def test_halving_keeps_most_groups_whole(source, monkeypatch):
+    groups, vectors = planted(400)
+    monkeypatch.setattr(module, "MAX_COMPARED", 100)
+    if source == "vectors":
+        found = fit(np.eye(400), label_vectors=vectors, n_init=1).labels_
+    elif source == "dense":
+        found = fit(vectors.T, n_init=1).labels_
+    else:
+        found = fit(sparse.csr_array(np.eye(100)[:, groups]), n_init=1).labels_
+    assert (pd.Series(found).groupby(groups).nunique() == 1).mean() > 0.8
+
+
 @given(st.integers(2, 60), st.data())
 def test_blocks_keep_the_sizes_even(n_labels, data):
     n_groups = data.draw(st.integers(1, n_labels))
     Y = np.random.RandomState(0).rand(9, n_labels)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(module, "MAX_ARCS", 30)
+        patch.setattr(module, "MAX_COMPARED", data.draw(st.integers(1, 60)))
         sizes = np.bincount(fit(Y, n_groups=n_groups, n_init=1).labels_)
     assert len(sizes) == n_groups
     assert np.ptp(sizes) <= 1
@@ -151,7 +165,6 @@ def test_pandas_output_survives_pickling():
         (FRAME, {"label_vectors": VECTORS | {"sad": [1, np.nan]}}, "contains NaN"),
         (np.eye(4), {"label_vectors": VECTORS}, "the labels have no names"),
         (FRAME, {"n_groups": 5}, "Ask for 4 or fewer"),
-        (sparse.eye(10_001), {}, "10,001 labels, .* at most 10,000"),
     ],
 )
 def test_a_refused_fit_says_why_and_leaves_no_trace(Y, params, message):
@@ -186,7 +199,7 @@ def test_parameters_set_after_fit_change_no_answer():
         assert changed.inverse_transform([[1, 0]]).tolist() == [[1, 0, 1, 0]]
 
 
-def test_the_advice_of_each_refusal_gives_the_groups(monkeypatch):
+def test_the_advice_of_each_refusal_gives_the_groups():
     with pytest.raises(ValueError, match="Ask for 4 or fewer"):
         fit(FRAME, n_groups=5)
     grouper = fit(FRAME, n_groups=4)
@@ -194,7 +207,3 @@ def test_the_advice_of_each_refusal_gives_the_groups(monkeypatch):
     with pytest.raises(ValueError, match="as transform returns them"):
         grouper.inverse_transform([[1, 0]])
     assert_array_equal(grouper.inverse_transform(grouper.transform(FRAME)), FRAME)
-    monkeypatch.setattr(module, "MAX_LABELS", 3)
-    with pytest.raises(ValueError, match="Drop the rarest"):
-        fit(FRAME)
-    assert fit(FRAME[NAMES[:3]]).groups_ == [NAMES[:3]]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hypclf._labels.induce import MAX_CLASSES, flat_hierarchy, induce_hierarchy
+from hypclf._labels.induce import flat_hierarchy, induce_hierarchy
 
 
 def test_classes_with_similar_vectors_become_siblings():
@@ -18,7 +18,9 @@ def test_classes_with_similar_vectors_become_siblings():
 
 
 @pytest.mark.parametrize("scale", [0, 1])
-@pytest.mark.parametrize(("n_classes", "depth"), [(2, 1), (32, 2), (150, 2), (600, 3)])
+@pytest.mark.parametrize(
+    ("n_classes", "depth"), [(2, 1), (32, 2), (150, 2), (600, 3), (12_000, 3)]
+)
 def test_the_tree_is_shallow_and_balanced(n_classes, depth, scale):
     names = [f"c{index}" for index in range(n_classes)]
     vectors = scale * np.random.default_rng(0).normal(size=(n_classes, 16))
@@ -36,13 +38,16 @@ def test_inner_names_never_take_a_class_name():
         assert len(hierarchy.roots) == 1
 
 
-@pytest.mark.parametrize(
-    ("names", "vectors", "message"),
-    [
-        (["a", "b "], np.eye(2), "spaces"),
-        (range(MAX_CLASSES + 1), np.eye(2), "at most 10,000"),
-    ],
-)
-def test_bad_input_is_refused(names, vectors, message):
-    with pytest.raises(ValueError, match=message):
-        induce_hierarchy(names, vectors)
+def test_a_name_with_spaces_around_it_is_refused():
+    with pytest.raises(ValueError, match="spaces"):
+        induce_hierarchy(["a", "b "], np.eye(2))
+
+
+def test_too_many_classes_for_wards_linkage_are_still_divided_by_their_vectors():
+    rng, families = np.random.default_rng(0), np.arange(12_000) % 200
+    names = [f"c{index}" for index in range(12_000)]
+    noise = rng.normal(scale=1e-3, size=(12_000, 16))
+    hierarchy = induce_hierarchy(names, rng.normal(size=(200, 16))[families] + noise)
+    branches = [hierarchy.ancestors(name)[-2] for name in names]
+    assert len(set(branches)) > 10
+    assert len(set(zip(families, branches, strict=True))) < 210
