@@ -1,6 +1,7 @@
 """The stand-in refuses what CUDA refuses. With a GPU, these check that CUDA does."""
 
 import copy
+import pickle
 
 import pytest
 import torch
@@ -42,6 +43,13 @@ def test_devices_do_not_mix(mix):
 
 def test_a_number_or_an_index_may_be_the_hosts():
     assert (ones(2) * torch.tensor(3.0))[torch.tensor([0])].tolist() == [3]
+
+
+def test_a_saved_tensor_goes_back_to_its_gpu(tmp_path):
+    torch.save(ones(2), tmp_path / "x")
+    assert torch.load(tmp_path / "x").is_cuda
+    assert torch.load(tmp_path / "x", map_location="cpu").is_cpu
+    assert pickle.loads(pickle.dumps(ones(2))).is_cuda
 
 
 def test_numpy_cannot_read_a_gpus_tensor():

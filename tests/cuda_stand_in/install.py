@@ -38,6 +38,7 @@ class CudaStandIn:
             },
             torch.backends.cuda: {"is_flash_attention_available": lambda: True},
             torch._C: {"_group_tensors_by_device_and_dtype": _group_tensors},
+            torch.serialization: {"_package_registry": _storage_locations(machine)},
             torch.onnx: {"export": self._traced_on_the_host(torch.onnx.export)},
         }
         for module, attributes in replacements.items():
@@ -135,6 +136,24 @@ def _generator_class(machine):
             self.device = machine.resolve(device)
 
     return Generator
+
+
+def _storage_locations(machine):
+    """Have ``torch.save`` and pickles name a tensor's GPU, and load it back there."""
+
+    def name(storage):
+        device = getattr(storage, "stand_in_device", None)
+        return device and str(device)
+
+    def restore(storage, location):
+        if not location.startswith("cuda"):
+            return None
+        getattr(storage, "_untyped_storage", storage).stand_in_device = machine.resolve(
+            location
+        )
+        return storage
+
+    return [(0, name, restore), *torch.serialization._package_registry]
 
 
 def _group_tensors(*args, group=torch._C._group_tensors_by_device_and_dtype):

@@ -307,21 +307,24 @@ def test_steps_do_not_wait_for_the_gpu(tiny_encoder, target):
     assert 0 < count_waits(batch_size=8) <= count_waits(batch_size=32)
 
 
-class StopInTheThirdEpoch(Callback):
-    def on_epoch_begin(self, net, **kwargs):
-        if len(net.history) == 3:
-            raise KeyboardInterrupt
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_resumes_on_the_gpu_and_leaves_its_generator_alone(
+    tiny_encoder, tmp_path, precision
+):
+    def score(net, X, y):  # A callback of the test's own would turn the graphs off.
+        if len(net.history) == 3 and interruptions:
+            raise interruptions.pop()
+        return 0
 
-
-def test_resumes_on_the_gpu_and_leaves_its_generator_alone(tiny_encoder, tmp_path):
-    before = torch.cuda.get_rng_state()
-    clf = hypemo(encoder=tiny_encoder, precision="float32")
+    before, interruptions = torch.cuda.get_rng_state(), []
+    callbacks = [EpochScoring(score, on_train=True)]
+    clf = hypemo(encoder=tiny_encoder, precision=precision, skorch_callbacks=callbacks)
     unbroken = clone(clf).fit(X, y)
-    clf.set_params(checkpoint_dir=tmp_path, skorch_callbacks=[StopInTheThirdEpoch()])
+    interruptions.append(KeyboardInterrupt)
     with pytest.raises(KeyboardInterrupt):
-        clf.fit(X, y)
+        clf.set_params(checkpoint_dir=tmp_path).fit(X, y)
     assert list(tmp_path.glob("*.checkpoint"))
-    assert_alike(clf.set_params(skorch_callbacks=None).fit(X, y), unbroken, atol=1e-3)
+    assert_alike(clf.fit(X, y), unbroken, atol=0.02)
     assert torch.equal(before, torch.cuda.get_rng_state())
 
 

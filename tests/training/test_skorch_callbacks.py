@@ -190,7 +190,7 @@ def test_a_scheduler_sets_the_rate(fit, tmp_path, settings, expected, interrupte
 def moved(clf, name):
     start = Encoder.from_pretrained(clf.encoder, pooling="mean", max_length=99)
     before = start.state_dict()[name.removeprefix("encoder.")]
-    return not torch.equal(before, clf.module_.state_dict()[name])
+    return not torch.equal(before, clf.module_.state_dict()[name].cpu())
 
 
 def test_a_freezer_keeps_weights_as_they_were(fit):
