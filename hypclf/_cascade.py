@@ -131,7 +131,7 @@ class CascadeClassifier(CalibratedWrapper):
         texts = take(texts, rng.permutation(len(texts)))
         n_held = _n_held(len(texts), self.agreement)
         train, held = texts[n_held:], texts[:n_held]
-        shallow = view.core._imitation(train, self.n_layers, int(rng.randint(2**31)))
+        shallow = view.core._distilled(train, self.n_layers, int(rng.randint(2**31)))
 
         self.threshold_, self.answer_rate_ = _threshold(
             view.core, shallow, held, self.agreement
@@ -177,7 +177,9 @@ class CascadeClassifier(CalibratedWrapper):
         live = {name: getattr(view.core, name) for name in _WHERE_IT_RUNS}
         shallow = self.shallow_._with(**live)
         proba = shallow.predict_proba(X)
-        rest = np.flatnonzero(~is_above(proba, self.threshold_))
+        # The copy neither votes nor knows any text, so those are the full model's.
+        is_sure = is_above(proba, self.threshold_) & ~view.core._are_known(X)
+        rest = np.flatnonzero(~is_sure)
         if len(rest):
             proba[rest] = view.core.predict_proba(take(X, rest))
         return proba

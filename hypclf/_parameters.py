@@ -12,15 +12,20 @@ import numpy as np
 import torch
 
 from hypclf._inputs.iterators import KeepsIterators
+from hypclf._model.prediction import Runtime
+from hypclf._nn.devices import resolve_device, resolve_precision
 from hypclf._sklearn import Interval, RealNotInt, StrOptions
 from hypclf._targets.fit_labels import are_given
+from hypclf._targets.space import LabelSpace
 
 PARAMETERS_DOC = """\
     encoder : str or path-like, default="sentence-transformers/all-MiniLM-L6-v2"
         A Hugging Face Hub name or a local folder, for any encoder that ``AutoModel``
         loads. With ``"precomputed"``, X is a numeric matrix, dense or sparse.
-    label_descriptions : mapping, default=None
-        A phrase that describes each label, which is embedded in place of its name.
+    label_descriptions : mapping or table of two columns, default=None
+        What the codebook says of each label, in place of its name: one phrase, or a
+        list with the title first and then synonyms, index entries and definitions. A
+        table has a label and a phrase on each line. Listed phrases vote.
     label_names : sequence or mapping, default=None
         The names of the integer codes or columns 0..K-1, or a mapping from any codes
         to their names.
@@ -31,6 +36,11 @@ PARAMETERS_DOC = """\
     warm_start : bool, default=False
         Whether ``fit`` updates the fitted model, which keeps what it has learned.
         Give it only the new rows.
+    keep_rows : {"auto", "vectors", "texts"} or None, default="auto"
+        What the model, and so its file, holds of each row. With ``"vectors"`` the
+        nearest rows vote on each answer, and ``"texts"`` keeps their texts too.
+        ``"auto"`` keeps nothing, or with ``warm_start`` vectors for later updates. A
+        vector lets its holder confirm a guessed text, and often recover its gist.
     n_trainable_layers : int, default=None
         None trains the whole encoder, and k its top k layers. With 0 it is frozen, and
         each distinct text is encoded once.
@@ -122,7 +132,7 @@ OTHER_PARAMETERS_DOC = """\
         More skorch callbacks, copied for each fit.
     verbose : int, default=1
         0 is silent, 1 shows a progress bar in a terminal or notebook, and 2 also
-        prints a line for each epoch."""
+        prints a line for each epoch, and for what an update does."""
 
 ATTRIBUTES_DOC = """\
     classes_ : ndarray of shape (n_labels,)
@@ -135,9 +145,15 @@ ATTRIBUTES_DOC = """\
     temperature_ : float
         What the logits are divided by. For single-label y with validation rows it
         is fitted to them, which calibrates the probabilities.
+    examples_ : DataFrame
+        The phrases and the kept rows: ``label``, ``kind``, ``text``, ``weight``,
+        ``update`` (0 for the first fit) and ``index`` (in that call's X).
     history_ : list of dict
-        For each epoch: ``epoch``, ``train_loss``, ``learning_rate``, ``dur`` in
-        seconds, and with validation rows ``valid_loss`` and ``valid_score``.
+        For each epoch of the last training: ``epoch``, ``train_loss``,
+        ``learning_rate``, ``dur`` in seconds, and with validation rows ``valid_loss``
+        and ``valid_score``. ``update`` says when it ran, and ``trained`` whether on the
+        ``"encoder"`` or the ``"head"`` alone. If that head was corrected since, the
+        last epoch has ``corrected_in_update``.
     best_epoch_ : int
         The epoch, counted from 1, whose weights were kept.
     module_ : torch.nn.Module
@@ -159,10 +175,11 @@ class TextParameters(KeepsIterators):
 
     # What most users set
     encoder: str | os.PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2"
-    label_descriptions: Mapping[Any, str] | None = None
+    label_descriptions: Any = None
     label_names: Any = None
     classes: Any = "seen"
     warm_start: bool = False
+    keep_rows: str | None = "auto"
     n_trainable_layers: int | None = None
     random_state: int | np.random.RandomState | None = None
 
@@ -205,10 +222,11 @@ class TextParameters(KeepsIterators):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "encoder": [str, os.PathLike],
-        "label_descriptions": [Mapping, None],
+        "label_descriptions": [Mapping, "array-like", None],
         "label_names": ["array-like", Mapping, None],
         "classes": [StrOptions({"seen", "leaves"}), "array-like"],
         "warm_start": ["boolean"],
+        "keep_rows": [StrOptions({"auto", "vectors", "texts"}), None],
         "n_trainable_layers": [Interval(Integral, 0, None, closed="left"), None],
         "random_state": ["random_state"],
         "max_epochs": [_COUNT, _AUTO],
@@ -262,6 +280,33 @@ class TextParameters(KeepsIterators):
     @property
     def _classes_are_given(self) -> bool:
         return are_given(self.classes)
+
+    def _require_titles(self, labels: LabelSpace, purpose: str) -> None:
+        """Refuse a setting that embeds the labels' words, where that cannot be done."""
+        if self._precomputed:
+            raise ValueError(
+                f"{purpose} embeds the labels' names, which encoder='precomputed' "
+                "cannot do. Choose another setting, or a text encoder."
+            )
+        if labels.titles(self.label_descriptions) is None:
+            labels.require_names(purpose)
+
+    def _training_device(self) -> torch.device:
+        device = resolve_device(str(self.device))
+        for precision in (self.precision, self.inference_precision):
+            resolve_precision(precision, device)
+        return device
+
+    def _runtime(self, device: torch.device, fingerprint: str | None) -> Runtime:
+        """Say how the encoder predicts, with any cache that ``fit`` made."""
+        precision = self.inference_precision
+        if precision == "float16" and device.type == "cpu":  # Its GPU is absent.
+            precision = "float32"
+        dtype = resolve_precision(precision, device)
+        root, cache = self._cache_root(), None
+        if root and fingerprint and (root / fingerprint).is_dir():
+            cache = root / fingerprint / str(dtype)
+        return Runtime(device, dtype, cache)
 
     def _cache_root(self) -> Path | None:
         """Return a folder that ``Memory.clear`` empties, without creating it."""

@@ -16,8 +16,8 @@ from hypclf import (
     HypEmoClassifier,
     SelectiveClassifier,
 )
+from hypclf._fit.distil import with_altered_texts
 from hypclf._nn.encoder import Encoder
-from hypclf._training.imitation import with_altered_texts
 from hypclf.serving import OnnxClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(truncated|unknown tokens)")

@@ -1,24 +1,21 @@
 """A classifier's public fitted attributes, as views of its one model."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from operator import attrgetter
+from functools import reduce
 from typing import Any
-
-from hypclf._model.decision import DecisionRule
 
 
 class ModelAttribute:
     """A public fitted attribute: the field at a dotted path in ``_model_``.
 
     The attribute is absent before ``fit``, and where the field is None. It can be
-    assigned only if there is a ``setter``, which makes a new rule with the value.
+    assigned only if there is a ``setter``, the rule's method that takes the value.
     """
 
     def __init__(
         self,
         path: str,
-        setter: Callable[[DecisionRule, Any], DecisionRule] | None = None,
+        setter: str | None = None,
     ) -> None:
         self.path = path
         self.setter = setter
@@ -29,8 +26,13 @@ class ModelAttribute:
     def __get__(self, estimator: Any, owner: type) -> Any:
         if estimator is None:
             return self
-        model = getattr(estimator, "_model_", None)
-        if model is None or (value := attrgetter(self.path)(model)) is None:
+        *path, name = self.path.split(".")
+        holder = (
+            reduce(getattr, path, estimator._model_)
+            if hasattr(estimator, "_model_")
+            else None
+        )
+        if (value := getattr(holder, name, None)) is None:
             raise AttributeError(
                 f"{owner.__name__!r} object has no attribute {self.name!r}"
             )
@@ -48,4 +50,4 @@ class ModelAttribute:
                 "Fit first."
             )
         model = estimator._model_
-        estimator._model_ = replace(model, rule=self.setter(model.rule, value))
+        estimator._model_ = replace(model, rule=getattr(model.rule, self.setter)(value))

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import copy
+import threading
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import (
     BaseEstimator,
@@ -21,44 +23,40 @@ from sklearn.base import (
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from hypclf._fit.method import Method
 from hypclf._inputs.texts import read_texts
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._model.cache import warn_of_bad_cache
-from hypclf._model.decision import DecisionRule
+from hypclf._model.answering import answer, answerer_of
+from hypclf._model.examples import digests_of, examples_table
+from hypclf._model.lookups import earlier_answers, nearest_examples
 from hypclf._model.model import Model
-from hypclf._model.prediction import Runtime, infer
+from hypclf._model.prediction import Inputs, Runtime, infer
 from hypclf._nn.devices import (
     device_or_cpu,
     explain_out_of_memory,
     isolated,
-    resolve_device,
     resolve_precision,
 )
-from hypclf._nn.encoder import Encoder
-from hypclf._nn.heads import Head, Outputs
 from hypclf._parameters import TextParameters
-from hypclf._saving import encoder_fields, schema
+from hypclf._saving import format3, schema
 from hypclf._saving.format import Fields
 from hypclf._saving.state import PlainStateMixin
 from hypclf._sklearn import CallbackSupportMixin, check_sample_weight, fit_context
 from hypclf._targets.fit_labels import fit_labels
 from hypclf._targets.space import LabelSpace
 from hypclf._targets.targets import Targets
-from hypclf._view.roles import OwnClassifier
+from hypclf._view.roles import EarlierAnswers, OwnClassifier
 from hypclf._warnings import one_call
-from hypclf.serving import Text
+from hypclf.serving import Answers, Suggestions, Text, find, logit
 
 from .attributes import ModelAttribute
 
 if TYPE_CHECKING:
-    from hypclf._training.data import Data
-    from hypclf._training.names import Families
-    from hypclf._training.start import Guide
+    from hypclf._fit.arguments import Call
 
 _KEPT_BY_A_COPY = ("device", "inference_precision", "micro_batch_size", "verbose")
-
-# A head, its loss, and the fields of `Model` that say how the labels are related.
-Method = tuple[Head, torch.nn.Module, dict[str, Any]]
+# Threads that update one model take turns, so that each goes on from the one before.
+_UPDATE_LOCKS: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
 
 
 class TextClassifier(
@@ -80,8 +78,8 @@ class TextClassifier(
     _fitted_attributes = ("_model_",)
 
     classes_ = ModelAttribute("rule.labels.classes")
-    threshold_ = ModelAttribute("rule.thresholds", DecisionRule.with_thresholds)
-    temperature_ = ModelAttribute("rule.temperature", DecisionRule.with_temperature)
+    threshold_ = ModelAttribute("rule.thresholds", "with_thresholds")
+    temperature_ = ModelAttribute("rule.temperature", "with_temperature")
     history_ = ModelAttribute("history")
     best_epoch_ = ModelAttribute("best_epoch")
     module_ = ModelAttribute("network")
@@ -89,14 +87,8 @@ class TextClassifier(
     feature_names_in_ = ModelAttribute("columns.names")
 
     @abstractmethod
-    def _read_structure(self, data: Data, hierarchy: LabelHierarchy | None) -> Any:
-        """Check the hierarchy or groups against the labels, before anything loads."""
-
-    @abstractmethod
-    def _build_method(
-        self, data: Data, structure: Any, guide: Guide, **head: Any
-    ) -> Method:
-        """Fit the label structure, and build the head and the loss that use it."""
+    def _method(self, labels: LabelSpace, hierarchy: LabelHierarchy | None) -> Method:
+        """Check the method's settings against the labels, before anything loads."""
 
     @one_call()
     @fit_context(prefer_skip_nested_validation=False)
@@ -145,34 +137,84 @@ class TextClassifier(
             The fitted classifier.
         """
         # Imported here, so that a process that only predicts never loads skorch.
-        from hypclf._training import calibration, checkpoints, data, fitting, names
+        from hypclf._fit.arguments import read_call
 
-        hierarchy = self._given_hierarchy()
-        earlier = getattr(self, "_model_", None) if self.warm_start else None
-        arguments = X, y, sample_weight, X_val, y_val, X_unlabeled, groups, crosswalk
-        given = data.read_data(self, hierarchy, earlier, *arguments)
-        structure = self._read_structure(given, hierarchy)
-        stem = checkpoints.checkpoint_stem(self, given, structure)
-        rng = checkpoints.random_numbers(self.random_state, stem)
-        given = given.split(self, rng)
-        rule = calibration.first_rule(self, given)
-        device, seed = self._training_device(), int(rng.randint(2**31))
-
-        with explain_out_of_memory(), isolated(seed, device):
-            encoder, fingerprint = self._load_encoder(device, given)
-            runtime = self._runtime(device, fingerprint)
-            families = self._families(given, structure)
-            model = fitting.fit_model(
+        with _UPDATE_LOCKS.setdefault(self, threading.RLock()):
+            hierarchy = self._given_hierarchy()
+            earlier = getattr(self, "_model_", None) if self.warm_start else None
+            call = read_call(
                 self,
-                names.Names(given, families, encoder, runtime),
-                rule,
-                partial(self._build_method, given, structure),
-                fitting.Run(rng, seed, stem, (X, y)),
+                hierarchy,
+                earlier,
+                X,
+                y,
+                sample_weight,
+                X_val=X_val,
+                y_val=y_val,
+                X_unlabeled=X_unlabeled,
+                groups=groups,
+                crosswalk=crosswalk,
             )
-        self._model_ = replace(model, fingerprint=fingerprint)
+            self._model_ = self._make_model(call, hierarchy, earlier, (X, y))
+        return self
+
+    @one_call()
+    @fit_context(prefer_skip_nested_validation=False)
+    def forget(self, X: Any = None) -> Self:
+        """Take texts out of the model, or else stop keeping any row.
+
+        A fine-tuned encoder and its head still reflect what they were trained on. Any
+        wrapper must be calibrated again.
+
+        Parameters
+        ----------
+        X : sequence of str, table of str, numeric matrix, or None, default=None
+            Texts that the model has kept. It is refitted without them. With None, all
+            the rows go into its statistics and the head stays, for a model to share.
+
+        Returns
+        -------
+        self
+            The classifier.
+        """
+        from hypclf._fit import forget
+
+        with _UPDATE_LOCKS.setdefault(self, threading.RLock()):
+            model = self._model
+            if X is None:
+                model = forget.forget_all(model)
+                self._model_ = replace(model, n_updates=model.n_updates + 1)
+                return self
+            hierarchy, rest = (
+                self._given_hierarchy(),
+                forget.without_texts(model, self._inputs(X)),
+            )
+            call = forget.refit_call(self, hierarchy, model, rest)
+            self._model_ = self._make_model(call, hierarchy, rest, (None, None))
+        return self
+
+    def _make_model(
+        self,
+        call: Call,
+        hierarchy: LabelHierarchy | None,
+        earlier: Model | None,
+        X_y: tuple[Any, Any],
+    ) -> Model:
+        from hypclf._fit.make import make_model
+        from hypclf._training.checkpoints import checkpoint_stem, random_numbers
+
+        method = self._method(call.labels, hierarchy)
+        stem = checkpoint_stem(
+            self, [call, method.structure, earlier and earlier.stamp]
+        )
+        rng = random_numbers(self.random_state, stem)
+        seed = int(rng.randint(2**31))
+        if earlier and earlier.seed and not isinstance(self.random_state, Integral):
+            seed = earlier.seed
+        model = make_model(self, call, method, earlier, seed, stem, X_y)
         if isinstance(self.random_state, np.random.RandomState):
             self.random_state.set_state(rng.get_state(legacy=False))
-        return self
+        return model
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, even those of an ``embedder`` or ``grouper`` that is None.
@@ -193,65 +235,15 @@ class TextClassifier(
             params[name] = default()
         return super().set_params(**params)
 
-    def _nested_clone(self, rng: np.random.RandomState) -> Any:
-        """Clone the nested estimator, and seed it from ``rng`` unless it has a seed."""
+    def _nested_clone(self, seed: int) -> Any:
+        """Clone the nested estimator, and give it this seed unless it has one."""
         name, default = self._nested
-        part, seed = clone(getattr(self, name) or default()), int(rng.randint(2**31))
+        part = clone(getattr(self, name) or default())
         return part.set_params(random_state=seed) if part.random_state is None else part
 
     def _given_hierarchy(self) -> LabelHierarchy | None:
         """Return the hierarchy that the user gave, if this classifier takes one."""
         return None
-
-    def _families(self, data: Data, structure: Any) -> Families | None:
-        """Return the nodes under which labels share what they learn, if they do."""
-        return None
-
-    def _require_phrases(self, data: Data, purpose: str) -> None:
-        """Refuse a setting that embeds the labels' words, where that cannot be done."""
-        if self._precomputed:
-            raise ValueError(
-                f"{purpose} embeds the labels' names, which encoder='precomputed' "
-                "cannot do. Choose another setting, or a text encoder."
-            )
-        if data.phrases is None:
-            data.labels.require_names(purpose)
-
-    def _training_device(self) -> torch.device:
-        device = resolve_device(str(self.device))
-        for precision in (self.precision, self.inference_precision):
-            resolve_precision(precision, device)
-        return device
-
-    def _load_encoder(
-        self, device: torch.device, data: Data
-    ) -> tuple[Encoder | None, str | None]:
-        """Return the encoder, and the name of its cache if it is to have one."""
-        if self._precomputed:
-            return None, None
-        if data.earlier is not None and data.earlier.network.encoder is not None:
-            encoder = data.earlier.network.encoder
-            if data.may_fine_tune(self):
-                encoder = copy.deepcopy(encoder).requires_grad_()
-            elif data.earlier.fingerprint or not self._cache_root():
-                return encoder.to(device), data.earlier.fingerprint
-        else:
-            encoder = Encoder.from_pretrained(
-                str(self.encoder), pooling=self.pooling, max_length=self.max_length
-            )
-            encoder.takes_types &= bool(self.segment_ids)
-            if self.n_layers is not None:
-                encoder = encoder.lowest_layers(int(self.n_layers))
-        if self.n_trainable_layers is not None and data.may_fine_tune(self):
-            encoder.train_only_top(self.n_trainable_layers)
-        fingerprint = None
-        if self.n_trainable_layers == 0 and (root := self._cache_root()):
-            fingerprint = encoder_fields.fingerprint(encoder)
-            try:
-                (root / fingerprint).mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                warn_of_bad_cache(root, error)
-        return encoder.to(device), fingerprint
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the class of each text, or all its labels.
@@ -266,7 +258,7 @@ class TextClassifier(
         ndarray of shape (n_samples,) or (n_samples, n_labels)
             Values of `classes_`, or for multi-label y a 0/1 matrix.
         """
-        return self._from_logits(X, DecisionRule.predict)
+        return self._from_answers(X, self._model.rule.labels_of)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict the probability of each label.
@@ -281,7 +273,7 @@ class TextClassifier(
         ndarray of shape (n_samples, n_labels)
             In the order of `classes_`. Rows sum to 1, except for multi-label y.
         """
-        return self._from_logits(X, DecisionRule.predict_proba)
+        return self._from_answers(X, Answers.proba)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Score each label on the scale of log-odds.
@@ -296,7 +288,7 @@ class TextClassifier(
         ndarray of shape (n_samples, n_labels), or (n_samples,) for two classes
             For multi-label y, a score is above 0 just where `predict` gives 1.
         """
-        return self._from_logits(X, DecisionRule.decision_function)
+        return self._from_answers(X, self._model.rule.scores_of)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Score how much each text is like the training texts.
@@ -313,7 +305,7 @@ class TextClassifier(
             set a cutoff on held-out texts, as `BackoffClassifier` does.
         """
         head = self._model.network.head
-        chunks = self._outputs(X)
+        chunks = infer(self._model.network, self._inputs(X), self._placed())
         with torch.no_grad():
             scores = [head.familiarity(x["vectors"], x["scores"]) for x in chunks]
         return torch.cat(scores).cpu().numpy()
@@ -353,7 +345,7 @@ class TextClassifier(
             The score, from 0 to 1.
         """
         rule = self._model.rule
-        predicted = rule.decide(self._infer(X, "logits"))
+        predicted = rule.targets_of(answers for answers, _ in self._answers(X))
         truth = rule.labels.encode(y, len(predicted))
         weights = check_sample_weight(sample_weight, np.empty(len(truth)))
         return truth.score(predicted, weights)
@@ -377,6 +369,11 @@ class TextClassifier(
         return None if names is None else np.array(names, dtype=object)
 
     @property
+    def examples_(self) -> pd.DataFrame:
+        """The phrases and the kept rows."""
+        return examples_table(self._model_)
+
+    @property
     def _n_features_out(self) -> int:
         return len(self._model_.network.head.center)
 
@@ -397,17 +394,35 @@ class TextClassifier(
     def _fit_stamp(self) -> int:
         return self._model.stamp
 
-    def _predict_from_proba(self, proba: np.ndarray) -> np.ndarray:
-        return self._model.rule.predict_from_proba(proba)
+    def _predict_from_proba(self, proba: np.ndarray) -> np.ndarray | None:
+        rule, steps = self._model.rule, answerer_of(self._model)
+        if steps.remap or steps.known:
+            return None
+        return rule.predict(rule.temperature * logit(proba))
 
     def _vectors_and_proba(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for outputs in self._outputs(X):
-            vectors, logits = (outputs[x].cpu().numpy() for x in ("vectors", "logits"))
-            yield vectors, self._model.rule.predict_proba(logits)
+        return ((vectors, answers.proba()) for answers, vectors in self._answers(X))
 
-    def _imitation(self, texts: list[Text], n_layers: int, seed: int) -> Self:
+    def _are_known(self, X: Any) -> np.ndarray:
+        """Mark the texts whose label is given by a kept row or a phrase."""
+        inputs, known = self._inputs(X), answerer_of(self._model).known
+        are_known = np.zeros(len(inputs), dtype=bool)
+        if known is not None:
+            digests = digests_of(inputs, self._model.network.encoder)
+            are_known[find(digests, known.digests)[0]] = True
+        return are_known
+
+    def _earlier_answers(self, X: Any) -> EarlierAnswers | None:
+        return (
+            earlier_answers(self._model, self._inputs(X)) if self._model.rows else None
+        )
+
+    def _suggestions(self, X: Any, k: int) -> Suggestions:
+        return nearest_examples(self._model, self._inputs(X), self._placed(), k)
+
+    def _distilled(self, texts: list[Text], n_layers: int, seed: int) -> Self:
         """Return a classifier of fewer layers, trained on this one's probabilities."""
-        from hypclf._training.imitation import imitate
+        from hypclf._fit.distil import distil
 
         # The settings that trained this one would not suit a table of tokens.
         kept = {name: getattr(self, name) for name in _KEPT_BY_A_COPY}
@@ -417,7 +432,7 @@ class TextClassifier(
             shallow.precision = self.precision
         with explain_out_of_memory(), isolated(seed, device):
             runtime = Runtime(device, resolve_precision(shallow.precision, device))
-            shallow._model_ = imitate(self._model, texts, shallow, runtime, seed)
+            shallow._model_ = distil(self._model, texts, shallow, runtime, seed)
         return shallow
 
     def _with(self, **parameters: Any) -> Self:
@@ -450,37 +465,35 @@ class TextClassifier(
         return schema.to_fields(self._model_)
 
     def _restore_fitted(self, fields: Fields) -> None:
+        if "rule" not in fields:  # It is from format 3, or was brought up to that.
+            fields = format3.upgrade(self, fields)
         self._model_ = schema.from_fields(fields)
 
-    def _from_logits(
-        self, X: Any, finish: Callable[[DecisionRule, np.ndarray], np.ndarray]
+    def _from_answers(
+        self, X: Any, finish: Callable[[Answers], np.ndarray]
     ) -> np.ndarray:
-        rule = self._model.rule
-        return np.concatenate([finish(rule, x) for x in self._infer(X, "logits")])
+        return np.concatenate([finish(answers) for answers, _ in self._answers(X)])
+
+    def _answers(self, X: Any) -> Iterator[tuple[Answers, np.ndarray]]:
+        """Check X, and yield its answers and its vectors a chunk at a time."""
+        return answer(self._model, self._inputs(X), self._placed())
 
     def _infer(self, X: Any, output: str) -> Iterator[np.ndarray]:
-        return (outputs[output].cpu().numpy() for outputs in self._outputs(X))
+        """Yield one of the network's own outputs, a chunk at a time."""
+        chunks = infer(self._model.network, self._inputs(X), self._placed())
+        return (outputs[output].cpu().numpy() for outputs in chunks)
 
-    def _outputs(self, X: Any) -> Iterator[Outputs]:
-        """Check X, and yield the network's outputs a chunk at a time."""
-        model = self._model
-        if model.network.encoder is None:
-            inputs = validate_data(
-                self, X, reset=False, accept_sparse="csr", dtype=np.float32
-            )
-        else:
-            inputs = self._read_texts(X)
-        runtime = self._runtime(device_or_cpu(str(self.device)), model.fingerprint)
-        model.network.move_to(runtime.device)
-        return infer(model.network, inputs, runtime)
+    def _inputs(self, X: Any) -> Inputs:
+        if self._encodes_texts:
+            return self._read_texts(X)
+        return validate_data(
+            self, X, reset=False, accept_sparse="csr", dtype=np.float32
+        )
 
-    def _runtime(self, device: torch.device, fingerprint: str | None) -> Runtime:
-        """Say how the encoder predicts, with any cache that ``fit`` made."""
-        precision = self.inference_precision
-        if precision == "float16" and device.type == "cpu":  # Its GPU is absent.
-            precision = "float32"
-        dtype = resolve_precision(precision, device)
-        root, cache = self._cache_root(), None
-        if root and fingerprint and (root / fingerprint).is_dir():
-            cache = root / fingerprint / str(dtype)
-        return Runtime(device, dtype, cache)
+    def _placed(self) -> Runtime:
+        """Move the network to its device, and say how it is to run there."""
+        runtime = self._runtime(
+            device_or_cpu(str(self.device)), self._model.fingerprint
+        )
+        self._model.network.move_to(runtime.device)
+        return runtime

@@ -2,41 +2,28 @@
 
 from __future__ import annotations
 
-import copy
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse
 import torch
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from hypclf._inputs.label_names import node_phrases
-from hypclf._inputs.tables import show_some
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._labels.induce import check_classes, flat_hierarchy, induce_hierarchy
-from hypclf._labels.lookup import ancestor_matrix, classes_below, locate, node_proba
-from hypclf._model.decision import DecisionRule
-from hypclf._model.model import Model
+from hypclf._labels.lookup import node_proba
 from hypclf._nn.ball import midpoint
-from hypclf._nn.heads import Head, ProjectingHead
-from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss
+from hypclf._nn.heads import ProjectingHead
 from hypclf._parameters import ATTRIBUTES_DOC, OTHER_PARAMETERS_DOC, PARAMETERS_DOC
 from hypclf._sklearn import StrOptions
-from hypclf._targets.accidents import warn_of_joined_labels
 from hypclf._targets.space import LabelSpace
-from hypclf._warnings import warn
+from hypclf.serving import Answers
 
 from .attributes import ModelAttribute
-from .classifier import Method, TextClassifier
+from .classifier import TextClassifier
 from .embedder import PoincareLabelEmbedder
-from .geometry import label_points, margin_loss
-
-if TYPE_CHECKING:
-    from hypclf._training.data import Data
-    from hypclf._training.names import Families
-    from hypclf._training.start import Guide
+from .geometry import label_points
+from .hypemo_method import HypEmoMethod, labels_below
 
 
 @dataclass(eq=False, repr=False)
@@ -113,8 +100,8 @@ default="hierarchical"
     loss: str = "hierarchical"
     detach_weight: bool = False
 
-    hierarchy_ = ModelAttribute("hierarchy")
-    embedder_ = ModelAttribute("embedder")
+    hierarchy_ = ModelAttribute("relations.hierarchy")
+    embedder_ = ModelAttribute("relations.embedder")
 
     _nested = "embedder", PoincareLabelEmbedder
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -176,13 +163,12 @@ default="hierarchical"
         head = model.network.head
         if isinstance(head, ProjectingHead) and head.hyperbolic:
             return np.concatenate(list(self._infer(X, "points")), dtype=np.float64)
-        points = label_points(model.embedder, model.labels)
+        points = label_points(model.relations.embedder, model.labels)
 
-        def place(rule: DecisionRule, logits: np.ndarray) -> np.ndarray:
-            weights = torch.from_numpy(rule.predict_proba(logits)).double()
-            return midpoint(weights, points).numpy()
+        def place(answers: Answers) -> np.ndarray:
+            return midpoint(torch.from_numpy(answers.proba()).double(), points).numpy()
 
-        return self._from_logits(X, place)
+        return self._from_answers(X, place)
 
     def predict_node_proba(self, X: Any) -> np.ndarray:
         """Predict the probability of every node, inner ones included.
@@ -198,13 +184,11 @@ default="hierarchical"
             For each of ``hierarchy_.nodes``, the probability of that node or one below
             it. Multi-label probabilities are combined as if they were independent.
         """
-        below = _below(self._model.hierarchy, self._model.labels)
-
-        def combine(rule: DecisionRule, logits: np.ndarray) -> np.ndarray:
-            proba = rule.predict_proba(logits)
-            return node_proba(proba, below, multilabel=rule.labels.multilabel)
-
-        return self._from_logits(X, combine)
+        labels = self._model.labels
+        below = labels_below(self.hierarchy_, labels)
+        return self._from_answers(
+            X, lambda x: node_proba(x.proba(), below, multilabel=labels.multilabel)
+        )
 
     def _given_hierarchy(self) -> LabelHierarchy | None:
         if isinstance(self.hierarchy, str) and self.hierarchy == "auto":
@@ -212,27 +196,10 @@ default="hierarchical"
             return None if frozen is None else frozen.hierarchy_
         return None if self.hierarchy is None else LabelHierarchy(self.hierarchy)
 
-    def _read_structure(
-        self, data: Data, hierarchy: LabelHierarchy | None
-    ) -> LabelHierarchy | None:
-        labels, frozen = data.labels, self._frozen_embedder()
-        if self.loss == "euclidean":
-            self._require_phrases(data, "loss='euclidean'")
-        if frozen is None and self.embedder is not None:
-            self.embedder._validate_params()
-        if hierarchy is not None:
-            _check_labels_are_nodes(labels, hierarchy)
-            if not (self._classes_are_given or labels.multilabel):
-                _warn_of_rival_branches(labels, hierarchy)
-        else:
-            warn_of_joined_labels(labels)
-            if self.hierarchy is None:
-                hierarchy = flat_hierarchy(labels.display_names)
-            else:
-                check_classes(labels.display_names)
-        if frozen is not None:
-            locate(frozen.hierarchy_, labels.display_names)
-        return hierarchy
+    def _method(
+        self, labels: LabelSpace, hierarchy: LabelHierarchy | None
+    ) -> HypEmoMethod:
+        return HypEmoMethod(self, labels, hierarchy)
 
     def _frozen_embedder(self) -> PoincareLabelEmbedder | None:
         if not isinstance(self.embedder, FrozenEstimator):
@@ -245,125 +212,3 @@ default="hierarchical"
             )
         check_is_fitted(inner)
         return inner
-
-    def _families(
-        self, data: Data, structure: LabelHierarchy | None
-    ) -> Families | None:
-        from hypclf._training.names import Families
-
-        if structure is None or self.loss != "hierarchical":
-            return None
-        below = _below(structure, data.labels)
-        sizes = below.sum(axis=0)
-        nodes = np.flatnonzero((sizes > 1) & (sizes < len(data.labels)))
-        names = [structure.nodes[node] for node in nodes]
-        return Families(below[:, nodes], node_phrases(names, self.label_descriptions))
-
-    def _fitted_embedder(
-        self,
-        hierarchy: LabelHierarchy,
-        earlier: Model | None,
-        rng: np.random.RandomState,
-    ) -> PoincareLabelEmbedder:
-        if (frozen := self._frozen_embedder()) is not None:
-            return copy.deepcopy(frozen)  # Its owner may fit it again.
-        embedder = self._nested_clone(rng)
-        if earlier is not None and earlier.embedder.hierarchy_ == hierarchy:
-            same_but_for_seed = {"random_state": earlier.embedder.random_state}
-            if (
-                embedder.get_params() | same_but_for_seed
-                == earlier.embedder.get_params()
-            ):
-                return earlier.embedder
-        return embedder.fit(hierarchy)
-
-    def _build_method(
-        self,
-        data: Data,
-        structure: LabelHierarchy | None,
-        guide: Guide,
-        **head: Any,
-    ) -> Method:
-        labels, weights = data.labels, torch.from_numpy(data.positive_weights)
-        hierarchy = structure or _learned_hierarchy(data, guide)
-        embedder = self._fitted_embedder(hierarchy, data.earlier, guide.rng)
-        relations = {"hierarchy": hierarchy, "embedder": embedder}
-        if labels.multilabel:
-            relations["implied"] = _implied_ancestors(data, hierarchy)
-
-        if self.loss == "hierarchical" and not labels.multilabel:
-            return Head(**head), margin_loss(label_points(embedder, labels)), relations
-        if self.loss in ("hierarchical", "cross_entropy"):
-            return Head(**head), CrossEntropy(weights), relations
-        if hyperbolic := self.loss == "hypemo":
-            points = label_points(embedder, labels).float()
-        else:
-            points = torch.tensor(guide.names())
-        head |= {"n_components": points.shape[1], "hyperbolic": hyperbolic}
-        return (
-            ProjectingHead(detached=bool(self.detach_weight), **head),
-            DistanceWeightedLoss(weights, points, hyperbolic=hyperbolic),
-            relations,
-        )
-
-
-def _learned_hierarchy(data: Data, guide: Guide) -> LabelHierarchy:
-    """Cluster the labels, unless a warm start has the very labels that it had."""
-    earlier, names = data.earlier, data.labels.display_names
-    if earlier and earlier.hierarchy and earlier.labels.display_names == names:
-        return earlier.hierarchy
-    return induce_hierarchy(names, guide.coordinates())
-
-
-def _check_labels_are_nodes(labels: LabelSpace, hierarchy: LabelHierarchy) -> None:
-    are_nodes = all(code in hierarchy for code in labels.classes.tolist())
-    if labels.names is None and are_nodes and not labels.multilabel:
-        # cross_val_predict and its like renumber codes, which may then match by chance.
-        raise ValueError(
-            f"y holds the numbers {show_some(labels.classes)}, and the hierarchy has "
-            "nodes of those names. If they are the same, pass "
-            "y.astype(int).astype(str). If the numbers stand for other nodes, pass "
-            "label_names."
-        )
-    locate(hierarchy, labels.require_names("the hierarchy"))
-
-
-def _related(labels: LabelSpace, hierarchy: LabelHierarchy) -> np.ndarray:
-    """Return (2, n_pairs): each label that is below another, and that other."""
-    rows = locate(hierarchy, labels.display_names)
-    return np.array(ancestor_matrix(hierarchy)[rows][:, rows].nonzero(), dtype=np.int64)
-
-
-def _warn_of_rival_branches(labels: LabelSpace, hierarchy: LabelHierarchy) -> None:
-    if len(branches := np.unique(_related(labels, hierarchy)[1])):
-        warn(
-            "Some classes have other classes below them, and will compete with those: "
-            f"{labels.show_labels(branches)}. If such a label means one of the classes "
-            "below it, pass classes='leaves'. If it is a class of its own, list all "
-            "the classes in classes=[...], which ends this warning."
-        )
-
-
-def _implied_ancestors(data: Data, hierarchy: LabelHierarchy) -> np.ndarray | None:
-    """Return the (label, ancestor) pairs such that every row with one has the other."""
-    pairs = _related(data.labels, hierarchy)
-    flags = data.train.targets.memberships.tocsc()
-    holds = (flags[:, pairs[0]] > flags[:, pairs[1]]).sum(axis=0) == 0
-    is_tested = flags.sum(axis=0)[pairs[0]] > 0
-    if not data.starts_afresh:  # It must have held in the earlier rows too.
-        assert data.earlier is not None
-        implied = data.earlier.rule.implied
-        held = set() if implied is None else set(zip(*implied, strict=True))
-        earlier = data.known[pairs.T]
-        was_tested = (earlier >= 0).all(axis=1) & (data.carried_support[pairs[0]] > 0)
-        holds &= ~was_tested | np.array([tuple(p) in held for p in earlier], bool)
-        is_tested |= was_tested
-    # A label with no rows follows the others, if they all bring their ancestors.
-    holds[~is_tested] = is_tested.any() and holds[is_tested].all()
-    return pairs[:, holds] if holds.any() else None
-
-
-def _below(hierarchy: Any, labels: LabelSpace) -> scipy.sparse.csr_array:
-    """Return (n_labels, n_nodes): 1 where the label is at or below the node."""
-    rows = locate(hierarchy, labels.display_names)
-    return classes_below(hierarchy, rows).astype(np.float32)

@@ -47,8 +47,9 @@ _TRIAL_LENGTH = 32
 class _PaddedModel(nn.Module):
     """The model as it is traced: on a rectangle of tokens, with a mask."""
 
-    def __init__(self, model: Model, encoder: Encoder) -> None:
+    def __init__(self, model: Model, encoder: Encoder, outputs: list[str]) -> None:
         super().__init__()
+        self.outputs = outputs
         self.transformer = plain_model(encoder)
         is_long = encoder.tokenizer.max_length > LONG_TEXT
         self.head_by_head = is_long and encoder.takes_our_attention
@@ -65,9 +66,7 @@ class _PaddedModel(nn.Module):
         self.temperature = float(model.rule.temperature)
         self.multilabel = model.labels.multilabel
 
-    def forward(
-        self, ids: Tensor, mask: Tensor, types: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, ids: Tensor, mask: Tensor, types: Tensor) -> tuple[Tensor, ...]:
         more: dict[str, Any] = {"token_type_ids": types} if self.takes_types else {}
         if self.first_position is not None:
             more["position_ids"] = (
@@ -82,7 +81,12 @@ class _PaddedModel(nn.Module):
         outputs = self.head(vectors)
         scaled = outputs["logits"] / self.temperature
         proba = scaled.sigmoid() if self.multilabel else scaled.softmax(dim=1)
-        return proba, self.head.familiarity(vectors, outputs["scores"])
+        outputs |= {
+            "probabilities": proba,
+            "score_samples": self.head.familiarity(vectors, outputs["scores"]),
+            "vectors": vectors,
+        }
+        return tuple(outputs[name] for name in self.outputs)
 
     def _pool(self, states: Tensor, mask: Tensor) -> Tensor:
         if self.pooling == "cls":
@@ -129,7 +133,7 @@ def _attend_head_by_head(
     return torch.stack(outputs, dim=2), None
 
 
-def write_graph(model: Model, path: Path, precision: str) -> None:
+def write_graph(model: Model, path: Path, precision: str, outputs: list[str]) -> None:
     """Trace the model, and with ``"int8"`` quantise its encoder."""
     import onnx
 
@@ -144,7 +148,7 @@ def write_graph(model: Model, path: Path, precision: str) -> None:
             f"The model has {size / 1e9:.1f} GB of weights, and one ONNX file holds at "
             "most 2 GB. Choose a smaller encoder, or serve it with hypclf.load."
         )
-    padded = _PaddedModel(model, encoder).eval()
+    padded = _PaddedModel(model, encoder, outputs).eval()
     # No two sizes are alike, or the tracer would take them for the same.
     ids, mask, types = (torch.full((3, 5), value) for value in (0, 1, 0))
     axes = {0: "texts", 1: "tokens"}
@@ -154,7 +158,7 @@ def write_graph(model: Model, path: Path, precision: str) -> None:
                 padded,
                 (ids, mask, types),
                 input_names=list(_INPUTS),
-                output_names=["probabilities", "score_samples"],
+                output_names=outputs,
                 dynamic_shapes=(axes, axes, axes),
                 opset_version=_OPSET,
                 dynamo=True,
@@ -169,7 +173,7 @@ def write_graph(model: Model, path: Path, precision: str) -> None:
     graph = program.model_proto
     graph.ir_version = _IR_VERSION
     if precision == "int8":
-        trial = _trial_batch(model, encoder)
+        trial, padded.outputs = _trial_batch(model, encoder), ["probabilities"]
         quantize(graph, choose_forms(padded, padded.transformer, trial))
     for part in graph.graph, *graph.graph.node, *graph.graph.initializer:
         del part.metadata_props[:]  # These name the source files of this machine.
@@ -179,7 +183,7 @@ def write_graph(model: Model, path: Path, precision: str) -> None:
 
 def _trial_batch(model: Model, encoder: Encoder) -> tuple[Tensor, ...]:
     """Return the padded tokens on which each product is tried in int8."""
-    names = model.labels.phrases(None) or []
+    names = model.labels.titles(None) or []
     texts = [*_TRIAL_TEXTS, *names[:: 1 + len(names) // len(_TRIAL_TEXTS)]]
     tokens = encoder.tokenizer(texts)
     positions = np.arange(min(tokens.lengths.max(), _TRIAL_LENGTH))

@@ -15,6 +15,7 @@ import pandas as pd
 
 from hypclf import serving
 from hypclf._inputs.texts import read_texts
+from hypclf._model.answering import answerer_of
 from hypclf._nn.devices import full_float32
 from hypclf._selective import certify
 from hypclf._sklearn import StrOptions, validate_params
@@ -22,6 +23,7 @@ from hypclf._targets.split import find_units
 from hypclf._view.view import view_of
 from hypclf._wrappers.calibration import Calibration, held_out_rows
 
+from .examples import examples_to_export
 from .folders import staged
 from .graph import write_graph
 from .layouts import copy_serving_code
@@ -93,13 +95,16 @@ def export_onnx(
     serving.disable_telemetry()
     X = _own_texts(parts) if X_check is None else X_check
     parts = _with_columns_of(X, parts)
-    settings = settings_of(parts, precision)
+    examples, known = examples_to_export(parts, precision)
+    steps = answerer_of(parts.model)._replace(known=known)
+    settings = settings_of(parts, precision, steps)
     rows = None
     if parts.selective is not None and precision == "int8":
         rows = _calibration_rows(parts, X_check, y_check)
 
     with staged(folder, serving.SETTINGS) as draft:
-        _write_files(parts, draft, precision)
+        _write_files(parts, draft, precision, gives_logits=steps.has_steps)
+        (draft / serving.EXAMPLES).write_bytes(serving.write_examples(examples, known))
         served = _with_settings(draft, settings)
         report = _compare(served, parts, X)
         if precision == "float32":
@@ -143,7 +148,7 @@ def _calibration_rows(parts: Parts, X: Any, y: Any) -> Calibration:
 
 def _own_texts(parts: Parts) -> pd.DataFrame:
     """Return texts of many lengths, with an empty one and one that is cut short."""
-    names = (parts.model.labels.phrases(None) or ["a text"])[:_N_LABELS_TO_CHECK]
+    names = (parts.model.labels.titles(None) or ["a text"])[:_N_LABELS_TO_CHECK]
     long = "one more word " * min(parts.encoder.tokenizer.max_length, 200)
     texts = [*names, " and ".join(names[:5]), "", "Déjà vu? 😀", long]
     columns = parts.model.columns
@@ -151,11 +156,20 @@ def _own_texts(parts: Parts) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns.names)
 
 
-def _write_files(parts: Parts, draft: Path, precision: str) -> None:
-    write_graph(parts.model, draft / serving.GRAPH, precision)
+def _write_files(
+    parts: Parts, draft: Path, precision: str, *, gives_logits: bool
+) -> None:
+    first = "logits" if gives_logits else "probabilities"
+    outputs = [first, "score_samples", "vectors"]
+    write_graph(parts.model, draft / serving.GRAPH, precision, outputs)
     if parts.cascade is not None:
         shallow = parts.cascade.shallow_._model_
-        write_graph(shallow, draft / serving.SHALLOW_GRAPH, precision)
+        write_graph(
+            shallow,
+            draft / serving.SHALLOW_GRAPH,
+            precision,
+            ["probabilities", "score_samples"],
+        )
     (draft / serving.TOKENIZER).write_bytes(parts.encoder.tokenizer.to_json().encode())
     (draft / "requirements.txt").write_text(_REQUIREMENTS)
     copy_serving_code(draft)

@@ -154,7 +154,7 @@ def _calls(model: nn.Module, encoder: Any, trial: tuple[Tensor, ...]) -> list[_C
     layers = [layer for layer in encoder.modules() if isinstance(layer, nn.Linear)]
     layers.append(encoder.get_input_embeddings())
     hooks = [layer.register_forward_hook(note) for layer in layers]
-    proba, _ = model(*trial)
+    (proba,) = model(*trial)
     for hook in hooks:
         hook.remove()
     best = proba.topk(min(2, proba.shape[1])).values.clamp(min=_LEAST_PROBABILITY).log()

@@ -8,6 +8,7 @@ from hypclf._backoff import BackoffClassifier
 from hypclf._labels.ancestor_paths import AncestorPaths
 from hypclf._model.model import Model
 from hypclf._view.view import CELLS_PER_CHUNK, view_of
+from hypclf.serving import Answerer, Thresholds
 
 from .parts import Parts
 
@@ -16,20 +17,19 @@ _MAX_TEXTS_PER_CHUNK = 16384
 _TOKENS_PER_BATCH, _TOKENS_WITH_NO_LAYERS = 1024, 2048
 
 
-def settings_of(parts: Parts, precision: str) -> dict[str, Any]:
+def settings_of(parts: Parts, precision: str, steps: Answerer) -> dict[str, Any]:
     """Describe, in JSON's values, all that the graphs and the tokenizer do not."""
     model, selective, cascade = parts.model, parts.selective, parts.cascade
     rule, tokenizer, names = model.rule, parts.encoder.tokenizer, model.columns.names
-    thresholds = rule.thresholds
-    if thresholds is not None:  # A user may have assigned one number.
-        thresholds = np.broadcast_to(thresholds, rule.classes_.shape).tolist()
+    hierarchy = model.relations.hierarchy
     rows_in_memory = 1 + CELLS_PER_CHUNK // len(rule.classes_)
     settings = {
         "classes": rule.classes_.tolist(),
         "label_names": rule.labels.names,
-        "thresholds": thresholds,
-        "implied": [] if rule.implied is None else rule.implied.T.tolist(),
-        "at_least_one": rule.at_least_one,
+        "titles": model.titles,
+        "hierarchy": hierarchy and hierarchy.edges,
+        **_threshold_settings(steps.thresholds),
+        "steps": _step_settings(steps, parts.encoder.width),
         "backoff": parts.backoff and _backoff_settings(parts.backoff),
         "selective": None,
         "cascade": None,
@@ -56,6 +56,31 @@ def settings_of(parts: Parts, precision: str) -> dict[str, Any]:
             "batches": _batches(cascade.shallow_._model_, precision),
         }
     return settings
+
+
+def _step_settings(steps: Answerer, width: int) -> dict[str, Any]:
+    remap = steps.remap and {
+        "starts": steps.remap.parts.indptr.tolist(),
+        "parts": steps.remap.parts.indices.tolist(),
+        **_threshold_settings(steps.remap.thresholds),
+    }
+    return {
+        "width": width,
+        "blend": steps.vote and steps.vote.blend._asdict(),
+        # A graph that nothing follows applies the temperature itself.
+        "temperature": steps.temperature if steps.has_steps else 1.0,
+        "remap": remap,
+    }
+
+
+def _threshold_settings(thresholds: Thresholds | None) -> dict[str, Any]:
+    if thresholds is None:
+        return {"thresholds": None, "implied": [], "at_least_one": False}
+    return {
+        "thresholds": thresholds.values.tolist(),
+        "implied": thresholds.implied.T.tolist(),
+        "at_least_one": thresholds.at_least_one,
+    }
 
 
 def finite(threshold: float) -> float:

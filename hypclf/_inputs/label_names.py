@@ -3,12 +3,10 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-
-from hypclf._inputs.tables import is_empty
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
 _WORD = re.compile(r"\b[^\W\d]{2,}\b|[^\W\d_a-zA-Z]")
@@ -109,12 +107,3 @@ def are_codes(phrases: Sequence[str], is_described: Sequence[bool]) -> np.ndarra
         has_letter = np.array([any(map(str.isalpha, phrase)) for phrase in phrases])
         return is_code | ~has_letter
     return is_code | ~has_word
-
-
-def node_phrases(nodes: list[str], descriptions: Mapping[Any, Any] | None) -> list[str]:
-    """Return each node's description, or else its name as words."""
-    given = [(descriptions or {}).get(node) for node in nodes]
-    return [
-        readable(node) if is_empty(text) else str(text)
-        for node, text in zip(nodes, given, strict=True)
-    ]

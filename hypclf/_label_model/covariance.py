@@ -118,9 +118,3 @@ class Covariance:
         result += vectors  # In place, as the result may be as large as the head.
         result *= elsewhere
         return result
-
-    def block(self, columns: np.ndarray) -> np.ndarray:
-        """Return the matrix for some of the dimensions."""
-        axes = self.axes[:, columns].astype(np.float64)
-        along_axes = (axes.T * (self.variances - self.other_variance)) @ axes
-        return along_axes + self.other_variance * np.eye(len(columns))

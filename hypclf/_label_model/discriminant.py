@@ -8,19 +8,19 @@ from scipy import sparse
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp, softmax
 
+from .folds import Fold, held_out
 from .posterior import Parameters, Prior, posterior_means
 from .statistics import Statistics
 from .vectors import Vectors
 
 # The length of a class's weights where no rows can say how sure to be. For vectors of
 # length 1, cross-validation finds from 16 to 31.
-USUAL_SHARPNESS = 20.0
-_SHARPNESS_BOUNDS = (0.1, 100.0)
+USUAL_LOGIT_SCALE = 20.0
+_LOGIT_SCALE_BOUNDS = (0.1, 100.0)
 # What a row may count as. Real noise is far from round, in ways that few rows cannot
 # show, and rows then deserve less trust beside names than the model gives them.
 _ROW_SHARES = np.array([1, 1 / 2, 1 / 4])
-# Folds are held out until this many rows are, or fewer if they have too many logits.
-N_FOLDS, ROWS_TO_HOLD_OUT, _LOGITS_TO_HOLD_OUT = 4, 1000, 2**22
+_LOGITS_TO_HOLD_OUT = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,61 +72,55 @@ def cross_validate(
     prior: Prior,
     parameters: Parameters,
     log_priors: np.ndarray,
-) -> tuple[Parameters, float]:
-    """Return the parameters, and the factor of the scores, that suit held-out rows.
+    may_hold_out: np.ndarray,
+) -> tuple[Parameters, float, list[Fold]]:
+    """Return the parameters and logit scale that suit held-out rows, and those rows.
 
-    ``shares``, (n_rows, n_classes), marks each row's class.
+    ``shares``, (n_rows, n_classes), has how much each row counts in its class.
     """
+    classes, weights = shares.argmax(axis=1), shares.sum(axis=1)
+    # A class's only row is never held out, and each fold has some of every class.
+    rows = np.flatnonzero(may_hold_out & (np.bincount(classes)[classes] > 1))
+    rows = rows[np.argsort(classes[rows], kind="stable")]
     row_shares = _ROW_SHARES if len(prior.names) else _ROW_SHARES[:1]
-    scores: list[list[np.ndarray]] = [[] for _ in row_shares]
-    classes = []
-    for held in _folds(shares):
-        others = np.setdiff1d(np.arange(len(vectors)), held)
-        statistics = Statistics.of(vectors[others], shares[others])
-        for found, share in zip(scores, row_shares, strict=True):
-            candidate = parameters.with_rows_counting(share)
-            found.append(
-                Discriminant.of(statistics, prior, candidate).scores(vectors[held])
-            )
-        classes.append(shares[held].argmax(axis=1))
-    if not classes:
-        return parameters, USUAL_SHARPNESS
+    candidates = [parameters.with_rows_counting(share) for share in row_shares]
+    folds, scores = [], []
+    for held, others in held_out(vectors, shares, rows, _LOGITS_TO_HOLD_OUT):
+        found = (Discriminant.of(others, prior, one) for one in candidates)
+        folds.append(held)
+        scores.append(np.stack([one.scores(vectors[held]) for one in found]))
+    if not folds:
+        return parameters, USUAL_LOGIT_SCALE, []
 
-    truth = np.concatenate(classes)
-    fits = [_fit_sharpness(np.vstack(found), log_priors, truth) for found in scores]
-    log_sharpnesses, losses = np.array(fits).T
+    rows = np.concatenate(folds)
+    log_scales, losses = np.transpose(
+        [
+            _fit_logit_scale(own, log_priors, classes[rows], weights[rows])
+            for own in np.concatenate(scores, axis=1)
+        ]
+    )
     # An average by likelihood is steadier than the best, where rows are few.
     likelihoods = softmax(-losses)
     share = np.exp(likelihoods @ np.log(row_shares))
-    sharpness = np.exp(likelihoods @ log_sharpnesses)
-    return parameters.with_rows_counting(share), float(sharpness)
+    scale, best = float(np.exp(likelihoods @ log_scales)), losses.argmin()
+    best_scale, log_priors = np.exp(log_scales[best]), log_priors.astype(np.float32)
+    logits = [np.float32(best_scale) * own[best] + log_priors for own in scores]
+    return parameters.with_rows_counting(share), scale, list(map(Fold, folds, logits))
 
 
-def _folds(shares: sparse.csr_array) -> list[np.ndarray]:
-    """Deal out the rows of each class in turn. A class's only row is never held out."""
-    classes = shares.argmax(axis=1)
-    rows = np.flatnonzero(np.bincount(classes)[classes] > 1)
-    rows = rows[np.argsort(classes[rows], kind="stable")]
-    n_wanted = min(ROWS_TO_HOLD_OUT, 1 + _LOGITS_TO_HOLD_OUT // shares.shape[1])
-    n_folds = max(N_FOLDS, len(rows) // n_wanted)
-    folds = [rows[start::n_folds] for start in range(min(n_folds, len(rows)))]
-    sizes = np.cumsum([len(fold) for fold in folds])
-    return folds[: np.searchsorted(sizes, n_wanted) + 1]
-
-
-def _fit_sharpness(
-    scores: np.ndarray, log_priors: np.ndarray, truth: np.ndarray
+def _fit_logit_scale(
+    scores: np.ndarray, log_priors: np.ndarray, truth: np.ndarray, weights: np.ndarray
 ) -> tuple[float, float]:
     """Return the log of the factor with the least log loss, and that loss."""
     log_priors = log_priors.astype(np.float32)
 
-    def loss(log_sharpness: float) -> float:
-        logits = np.float32(np.exp(log_sharpness)) * scores + log_priors
+    def loss(log_scale: float) -> float:
+        logits = np.float32(np.exp(log_scale)) * scores + log_priors
         own = logits[np.arange(len(truth)), truth]
         # Where every row is right, only this weak prior keeps the factor finite.
-        penalty = (log_sharpness - np.log(USUAL_SHARPNESS)) ** 2 / 2
-        return float((logsumexp(logits, axis=1) - own).sum() + penalty)
+        penalty = (log_scale - np.log(USUAL_LOGIT_SCALE)) ** 2 / 2
+        return float((logsumexp(logits, axis=1) - own) @ weights + penalty)
 
-    bounds = np.log(_SHARPNESS_BOUNDS)
+    bounds = np.log(_LOGIT_SCALE_BOUNDS)
     best = minimize_scalar(loss, bounds=bounds, options={"xatol": 0.02})
     return best.x, best.fun

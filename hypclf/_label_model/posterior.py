@@ -20,7 +20,6 @@ from .statistics import Statistics
 _CELLS_TO_FIT, _FEWEST_DIMENSIONS = 2**15, 16
 # Each variance, as a multiple of the rows', is sought within these bounds.
 _VARIANCE_BOUNDS = (1e-2, 1e4)
-_MOST_PRIOR_WORTH = 4.0
 _MADE_UP_CLASSES = 1
 # The root's offset is how far all texts lie from where they were expected. There is
 # only one, so its variance is not fitted.
@@ -91,11 +90,6 @@ class Parameters:
     class_variance: float  # of a class's own offset, likewise
     noise: float  # a row's expected squared distance from its class's mean
     whitens: bool = True  # if not, classes are compared as if that noise were round
-
-    @property
-    def prior_worth(self) -> float:
-        """How many rows a class's name and families are worth, up to a few."""
-        return min(1 / self.class_variance, _MOST_PRIOR_WORTH)
 
     def with_rows_counting(self, share: float) -> Self:
         """Return the parameters under which each row counts as only a share of one."""
@@ -186,7 +180,7 @@ def fit_parameters(statistics: Statistics, prior: Prior) -> Parameters:
 
 def _with_noise_of(statistics: Statistics) -> Parameters:
     scatter = statistics.scatter
-    if not scatter.total > 0:
+    if not (scatter.total > 0 and scatter.degrees_of_freedom >= 1):
         return BEFORE_ANY_ROW
     return replace(BEFORE_ANY_ROW, noise=scatter.total / scatter.degrees_of_freedom)
 

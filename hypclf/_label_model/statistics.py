@@ -11,6 +11,8 @@ from sklearn.utils.extmath import row_norms
 from .covariance import MAX_CELLS, Scatter
 from .vectors import Vectors
 
+_USUAL_NOISE = 0.5  # a row's squared distance from its mean, for vectors of length 1
+
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
@@ -93,20 +95,42 @@ class Statistics:
         spread = np.mean(row_norms(self.means, squared=True)[seen])
         return float(spread / error - 1) if error > 0 else np.inf
 
-    def followed_by(self, other: Self) -> Self:
-        """Return these groups and then the other's, with this scatter."""
-        counts, means = (
-            np.append(self.counts, other.counts),
-            np.vstack([self.means, other.means]),
-        )
-        return type(self)(counts, means, self.scatter)
+    @property
+    def of_labels(self) -> Self:
+        """The groups of the labels, where a last one has the rows with no label."""
+        return self[:-1]
 
-    def regrouped(self, shares: sparse.csr_array) -> Self:
-        """Share each group's rows among new groups: (n_groups, n_new_groups)."""
-        weights = sparse.csr_array(shares.multiply(self.counts[:, None]))
+    def with_labels(self, labels: Self) -> Self:
+        """Return the statistics with other groups in place of `of_labels`."""
+        counts = np.append(labels.counts, self.counts[-1])
+        return type(self)(
+            counts, np.vstack([labels.means, self.means[-1]]), self.scatter
+        )
+
+    def regrouped(self, members: sparse.csr_array) -> Self:
+        """Put each group's rows in new groups, which (n_groups, n_new_groups) marks.
+
+        However many rows a group has, they do not say where one of several parts lies
+        within it. So such a part takes them for one row.
+        """
+        is_split = np.diff(members.indptr) > 1
+        counts = np.where(is_split, self.counts.clip(max=1), self.counts)
+        weights = sparse.csr_array(members.multiply(counts[:, None]))
         counts = weights.sum(axis=0)
         means = _divide_rows(Vectors.of(self.means).sums(weights), counts)
         return type(self)(counts, means, self.scatter)
+
+    def draw(self, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return a new vector of each of these groups."""
+        scatter = self.scatter
+        noise = rng.standard_normal((len(groups), scatter.width), np.float32)
+        # No inverse is taken here, so the covariance needs less shrinking.
+        vectors = scatter.covariance(scatter.width).power(0.5, noise)
+        # One made-up row decides where every group has only one of its own.
+        variance = (scatter.total + _USUAL_NOISE) / (scatter.degrees_of_freedom + 1)
+        vectors *= np.sqrt(variance / scatter.width)
+        vectors += self.means[groups]
+        return vectors
 
 
 def degrees_of_freedom(counts: np.ndarray) -> float:

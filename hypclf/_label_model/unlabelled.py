@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from hypclf._targets.targets import ClassSetTargets
 
-from .discriminant import USUAL_SHARPNESS, Discriminant
+from .discriminant import USUAL_LOGIT_SCALE, Discriminant
 from .posterior import Parameters, Prior
 from .statistics import Statistics
 from .vectors import Vectors, row_chunks
@@ -131,5 +131,5 @@ def _logits(
     discriminant: Discriminant, hardness: float, log_sizes: np.ndarray, vectors: Vectors
 ) -> Iterator[tuple[slice, np.ndarray]]:
     for rows in row_chunks(len(vectors), len(log_sizes)):
-        logits = hardness * USUAL_SHARPNESS * discriminant.scores(vectors[rows])
+        logits = hardness * USUAL_LOGIT_SCALE * discriminant.scores(vectors[rows])
         yield rows, logits + log_sizes.astype(np.float32)

@@ -18,6 +18,15 @@ def row_chunks(n_rows: int, width: int) -> Iterable[slice]:
     return gen_batches(n_rows, 1 + _CELLS_PER_CHUNK // width) if n_rows else []
 
 
+def concatenate(first: Matrix, second: Matrix) -> Matrix:
+    """Return the rows of both, as a sparse matrix if either that has rows is one."""
+    if not first.shape[0] or not second.shape[0]:
+        return first if first.shape[0] else second
+    if sparse.issparse(first) or sparse.issparse(second):
+        return sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)], "csr")
+    return np.concatenate([first, second])
+
+
 @dataclass(frozen=True, eq=False)
 class Vectors:
     """The rows of ``matrix - origin``. Subtracting would fill a sparse matrix."""

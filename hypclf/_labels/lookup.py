@@ -57,6 +57,12 @@ def nodes_at_depth(hierarchy: LabelHierarchy, depth: int) -> csr_array:
     return lineage.tocsr()
 
 
+def related_labels(hierarchy: LabelHierarchy, labels: Iterable[Any]) -> np.ndarray:
+    """Give (2, n_pairs): the position of each label that is below another, and its."""
+    rows = locate(hierarchy, labels)
+    return np.array(ancestor_matrix(hierarchy)[rows][:, rows].nonzero(), dtype=np.int64)
+
+
 def node_proba(proba: np.ndarray, below: csr_array, *, multilabel: bool) -> np.ndarray:
     """Give the probability of any class below each node, which ``below`` marks.
 

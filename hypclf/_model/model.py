@@ -3,17 +3,31 @@
 import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from hypclf._inputs.texts import Columns
-from hypclf._label_model.statistics import Statistics
-from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._nn.network import Network
 from hypclf._targets.space import LabelSpace
+from hypclf.serving import Blend
 
+from .baseline import Baseline
 from .decision import DecisionRule
+from .phrases import Phrases
+from .relations import Relations
+from .rows import Rows
+
+
+class Remapping(NamedTuple):
+    """Labels that were renamed, merged or dropped, with no rows since.
+
+    Until the next refit, the model answers for its fitted labels, and then remaps.
+    """
+
+    fitted_rule: DecisionRule
+    lineage: sparse.csr_array  # (n_fitted_labels, n_labels)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,17 +42,30 @@ class Model:
         The tokenizer, the encoder and the head.
     rule : DecisionRule
         The labels, and how logits become answers.
+    relations : Relations
+        How the labels are related.
+    phrases, ancestor_phrases : Phrases
+        What the codebook says of the labels, and of the nodes above them.
+    lists_phrases : bool
+        Whether the user listed phrases, which then vote beside any rows.
+    rows : Rows or None
+        The rows that it has kept.
+    rows_vote : bool
+        Whether those rows vote, and are exported.
+    blend : Blend or None
+        How much the nearest examples' vote counts, if they do vote.
+    baseline : Baseline or None
+        What a refit goes on from. With None it starts afresh.
+    remapping : Remapping or None
+        If there is one, only the rule and the relations are by the present labels.
+    seed : int or None
+        That of the first fit, which every refit uses too.
+    n_updates : int
+        The number of calls of ``fit`` and ``forget`` since the first fit.
     fingerprint : str or None
         The name under which a frozen encoder's vectors are cached.
-    support : ndarray or None
-        The number of rows that each label has been trained on, in all fits.
-    statistics : Statistics or None
-        What it remembers of those rows, in its head's frame: a group for each label,
-        and one for rows with none. Models of formats 1 and 2 have none.
-    hierarchy, embedder, label_groups
-        How the labels are related, where the method has such a thing.
     history : list of dict
-        A row for each epoch of training.
+        A row for each epoch of training, and one for a correction since.
     best_epoch : int
         The epoch that the weights are from.
     """
@@ -46,14 +73,22 @@ class Model:
     columns: Columns
     network: Network
     rule: DecisionRule
+    relations: Relations
+    phrases: Phrases
+    ancestor_phrases: Phrases = field(default_factory=lambda: Phrases.of([]))
+    lists_phrases: bool = False
+    rows: Rows | None = None
+    rows_vote: bool = False
+    blend: Blend | None = None
+    baseline: Baseline | None = None
+    remapping: Remapping | None = None
+    seed: int | None = None
+    n_updates: int = 0
     fingerprint: str | None = None
-    support: np.ndarray | None = None
-    statistics: Statistics | None = None
-    hierarchy: LabelHierarchy | None = None
-    embedder: Any = None
-    label_groups: list[list[Any]] | None = None
     history: list[dict[str, Any]] = field(default_factory=list)
     best_epoch: int = 0
+    # What is derived from the fields above when it is first needed.
+    derived: dict[str, Any] = field(default_factory=dict, init=False)
 
     @property
     def labels(self) -> LabelSpace:
@@ -61,10 +96,59 @@ class Model:
         return self.rule.labels
 
     @property
+    def fitted_labels(self) -> LabelSpace:
+        """The labels of the head and the examples, before any remapping."""
+        return self.remapping.fitted_rule.labels if self.remapping else self.labels
+
+    @property
+    def lineage(self) -> sparse.csr_array:
+        """(n_fitted_labels, n_labels): what each fitted label now is."""
+        if self.remapping is not None:
+            return self.remapping.lineage
+        return sparse.eye_array(len(self.labels), dtype=bool, format="csr")
+
+    @property
+    def label_counts(self) -> np.ndarray:
+        """How many rows each label has had, whether or not they were kept."""
+        counts = np.zeros(len(self.fitted_labels))
+        if self.baseline is not None:
+            counts += self.baseline.label_counts
+        if self.rows is not None:
+            counts += self.rows.targets.memberships.sum(axis=0)
+        return counts @ self.lineage
+
+    @property
+    def n_labelled_rows(self) -> int:
+        """How many labelled rows it has had, whether or not they were kept."""
+        n_kept = (
+            np.sum(self.rows.has_weight & self.rows.targets.is_labelled)
+            if self.rows
+            else 0
+        )
+        return int(n_kept) + (self.baseline.n_rows if self.baseline else 0)
+
+    @property
+    def titles(self) -> list[str | None]:
+        """Each label's first phrase. A merged label has that of its first part."""
+        fitted = [own[0] if own else None for own in self.phrases.by_label()]
+        parts = self.lineage.tocsc()
+        return [fitted[part] for part in parts.indices[parts.indptr[:-1]]]
+
+    @property
+    def is_fine_tuned(self) -> bool:
+        """Whether its encoder has been trained."""
+        return self.baseline is not None and self.baseline.n_fine_tuned > 0
+
+    @property
+    def fitted_fingerprints(self) -> np.ndarray:
+        """A hash of each phrase with its label."""
+        return self.phrases.fingerprints(self.fitted_labels.keys)
+
+    @property
     def takes_any_columns(self) -> bool:
         """Whether it is from names alone, and has been shown no table's columns."""
-        has_rows = self.statistics is None or self.statistics.counts.any()
-        return not has_rows and self.columns.names is None
+        has_had_rows = bool(self.rows) or self.baseline is not None
+        return not has_had_rows and self.columns.names is None
 
     @cached_property
     def stamp(self) -> int:
@@ -73,4 +157,8 @@ class Model:
         stamp = zlib.crc32(repr((rule.temperature, rule.labels.display_names)).encode())
         for weight in self.network.head.state_dict().values():
             stamp = zlib.crc32(weight.cpu().numpy().tobytes(), stamp)
+        if self.n_updates or self.blend or self.rows:  # Formats 1 to 3 have none.
+            stamp = zlib.crc32(repr((self.n_updates, self.blend)).encode(), stamp)
+        if self.rows:
+            stamp = zlib.crc32(self.rows.digests.tobytes(), stamp)
         return stamp

@@ -65,7 +65,8 @@ def logit_chunks(
 
 def rows_per_chunk(network: Network) -> int:
     """Return how many rows `infer` yields at once: fewer for a larger head."""
-    width = max(network.head.settings["n_features"], network.head.settings["n_labels"])
+    head = network.head
+    width = max(len(head.center), head.settings["n_labels"], head.n_labels)
     return min(max(_CELLS_PER_CHUNK // width, _MIN_ROWS), _MAX_ROWS)
 
 

@@ -20,7 +20,7 @@ from .packing import (
     split_into_blocks,
 )
 from .pretrained import load_pretrained, tokenizer_definition
-from .shallow import first_layers, token_table
+from .shallow import first_layers, freeze_positions, token_table
 from .steps import Finish
 from .tokens import Tokenizer
 
@@ -149,6 +149,13 @@ class Encoder(nn.Module):
         model = first_layers(self.model, self.config, n_layers)
         finish = copy.deepcopy(self.finish).cpu().requires_grad_()
         return type(self)(model, self.tokenizer, self.pooling, self.takes_types, finish)
+
+    def trainable_copy(self) -> Self:
+        """Return a copy that trains what this encoder did when it was made."""
+        encoder = copy.deepcopy(self).requires_grad_()
+        if self.depth == 0:
+            freeze_positions(encoder.model)
+        return encoder
 
     def train_only_top(self, n_layers: int) -> None:
         """Freeze the embeddings, and every layer below the top ``n_layers``.

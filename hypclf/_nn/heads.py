@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from . import ball
-from .exceptions import Exceptions
-from .merges import Merges
+from .correction import Correction
+from .format3 import Merges, StoredCorrections
 
 Outputs = dict[str, Tensor]
 
@@ -45,6 +45,7 @@ class Head(nn.Module):
         scaling: str,
         rejects_zeros: bool = False,
         competes: bool = False,
+        correction: dict[str, Any] | None = None,
         merges: dict[str, Any] | None = None,
         exceptions: dict[str, Any] | None = None,
         **more: Any,
@@ -57,6 +58,7 @@ class Head(nn.Module):
             scaling=scaling,
             rejects_zeros=rejects_zeros,
             competes=competes,
+            merges=merges,
             **more,
         )
         self.scaling, self.rejects_zeros = scaling, rejects_zeros
@@ -66,20 +68,26 @@ class Head(nn.Module):
         self.linear: nn.Linear | None = nn.Linear(n_features, n_labels)
         # Its strength and its offset.
         self.competition = nn.Parameter(torch.zeros(2)) if competes else None
-        self.set_merges(Merges(n_features, **merges) if merges else None)
-        self.set_exceptions(
-            Exceptions(n_features, **exceptions) if exceptions else None
+        self.merges = Merges(n_features, **merges) if merges else None
+        self.set_correction(Correction(**correction) if correction else None)
+        self.set_stored_corrections(
+            StoredCorrections(n_features, **exceptions) if exceptions else None
         )
 
-    def set_merges(self, merges: Merges | None) -> None:
-        """Replace the further parts of labels that were merged."""
-        self.merges = merges
-        self.settings["merges"] = merges and merges.settings
+    @property
+    def n_labels(self) -> int:
+        """The number of logits, which updates may have changed since the training."""
+        return (self.correction or self).settings["n_labels"]
 
-    def set_exceptions(self, exceptions: Exceptions | None) -> None:
-        """Replace the corrections that hold for single texts."""
-        self.exceptions = exceptions
-        self.settings["exceptions"] = exceptions and exceptions.settings
+    def set_correction(self, correction: Correction | None) -> None:
+        """Replace what updates have added."""
+        self.correction = correction
+        self.settings["correction"] = correction and correction.settings
+
+    def set_stored_corrections(self, corrections: StoredCorrections | None) -> None:
+        """Replace the corrections of single texts that a file of format 3 had."""
+        self.exceptions = corrections  # The file's name for them.
+        self.settings["exceptions"] = corrections and corrections.settings
 
     def clear_linear_layer(self) -> None:
         """Set the linear layer's weights to zero."""
@@ -90,48 +98,27 @@ class Head(nn.Module):
     def start_at_priors(self, log_priors: Tensor) -> None:
         """Start any further outputs at what the labels' prior logits imply."""
 
-    def first_layers(self) -> list[nn.Linear]:
-        """List the layers that take the features."""
-        layers = (
-            getattr(self, name, None) for name in ("linear", "projection", "shared")
-        )
-        found = [layer for layer in layers if layer is not None]
-        return found if self.merges is None else [*found, self.merges.gaps]
-
-    def inherit(self, old: "Head", known: Tensor) -> None:
-        """Take over an earlier head. ``known`` is each label's place there, or -1."""
-        theirs = old.state_dict()
-        self.clear_linear_layer()
-        for name, own in self.state_dict().items():
-            if name not in theirs:
-                continue
-            if (sources := self._sources(name, old, known)) is not None:
-                rows = theirs[name].cpu().view(-1, own.numel() // len(sources))
-                own.view(len(sources), -1)[sources >= 0] = rows[sources[sources >= 0]]
-            elif own.shape == theirs[name].shape:
-                own.copy_(theirs[name])
-
-    def _sources(self, name: str, old: "Head", known: Tensor) -> Tensor | None:
-        """For a weight with a part for each label, give the earlier part of each."""
-        return known if name.startswith(("linear.", "label_")) else None
-
     def forward(self, features: Tensor) -> Outputs:
         """Return ``"logits"``, (n_texts, n_labels), with whatever the loss needs."""
         features = self.scale(features)
         outputs = self.score_labels(self.dropout(features))
-        outputs["scores"] = scores = outputs["logits"]
-        if self.competition is not None:
-            strength, offset = self.competition
-            outputs["logits"] = scores - strength * scores.logsumexp(1, True) + offset
         if self.exceptions is not None:
             outputs["logits"] = self.exceptions(features, outputs["logits"])
         return outputs
 
     def score_labels(self, features: Tensor) -> Outputs:
-        """Do as `score`, with every part of a merged label."""
+        """Add to `score` the present labels' ``"scores"``, and make logits of those."""
         outputs = self.score(features)
+        scores = trained = outputs["logits"]
         if self.merges is not None:
-            outputs["logits"] = self.merges(features, outputs["logits"])
+            scores = trained = self.merges(features, trained)
+        if self.correction is not None:
+            scores = self.correction(features, trained)
+        outputs["logits"] = outputs["scores"] = scores
+        if self.competition is not None:
+            # The trained labels compete, so that one that comes or goes moves no other.
+            strength, offset = self.competition
+            outputs["logits"] = scores - strength * trained.logsumexp(1, True) + offset
         return outputs
 
     def scale(self, features: Tensor) -> Tensor:
@@ -144,7 +131,7 @@ class Head(nn.Module):
     def familiarity(self, features: Tensor, logits: Tensor) -> Tensor:
         """Return a score that is higher for features more like those of training.
 
-        It is the logsumexp of the logits, before any competition or exception.
+        It is the logsumexp of the logits, before any competition.
         Precomputed features can be large, and their logits with them, so their squared
         length is taken off. That makes it the log density of a Gaussian around each
         label's direction.
@@ -197,8 +184,7 @@ class GroupedHead(Head):
 
     With ``skip``, the tree only corrects a linear layer, so that no label depends on
     what its group's narrow layer lets through. ``shared_relu`` puts a ReLU after the
-    shared layer, where the paper's code has none. Without ``trains_groups``, the
-    groups' outputs get no gradient, and mean nothing.
+    shared layer, where the paper's code has none.
     """
 
     groups: Tensor
@@ -209,7 +195,6 @@ class GroupedHead(Head):
         groups: list[int],
         skip: bool,
         shared_relu: bool = True,
-        trains_groups: bool = True,
         **common: Any,
     ) -> None:
         super().__init__(
@@ -217,9 +202,8 @@ class GroupedHead(Head):
             groups=groups,
             skip=skip,
             shared_relu=shared_relu,
-            trains_groups=trains_groups,
         )
-        self.shared_relu, self.trains_groups = shared_relu, trains_groups
+        self.shared_relu = shared_relu
         n_labels, n_groups = len(groups), max(groups) + 1
         self.register_buffer("groups", torch.tensor(groups), persistent=False)
         self.shared = nn.Linear(common["n_features"], SHARED_UNITS)
@@ -244,14 +228,6 @@ class GroupedHead(Head):
         )
         self.group_output.bias.detach().copy_(odds.log().view(-1, 1, 1))
         nn.init.zeros_(self.group_output.weight)
-
-    def _sources(self, name: str, old: Head, known: Tensor) -> Tensor | None:
-        if not (name.startswith("group_") and isinstance(old, GroupedHead)):
-            return super()._sources(name, old, known)
-        # A group takes the layer that one of its known labels had.
-        earlier = old.groups.cpu()[known].where(known >= 0, -1)
-        none = self.groups.new_full([int(self.groups.max()) + 1], -1)
-        return none.scatter_reduce(0, self.groups, earlier, "amax")
 
     def score(self, features: Tensor) -> Outputs:
         """Add ``"group_logits"``, (n_texts, n_groups)."""

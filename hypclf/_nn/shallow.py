@@ -50,6 +50,11 @@ def token_table(model: Any, max_length: int) -> Any:
     embeddings = bert.embeddings
     scale = _TABLE_SCALE / table.square().mean().sqrt()
     embeddings.word_embeddings.weight.detach().copy_(scale * table)
-    # They stay at zero: with no attention, a position adds only noise.
-    embeddings.position_embeddings.weight.requires_grad_(False).zero_()
+    embeddings.position_embeddings.weight.detach().zero_()
+    freeze_positions(bert)
     return bert
+
+
+def freeze_positions(table: Any) -> None:
+    """Keep a table's positions from training: with no attention, they are noise."""
+    table.embeddings.position_embeddings.requires_grad_(False)

@@ -39,7 +39,7 @@ class TokenTable:
         by_text = self.starts, self.lengths, self.truncated, self.unreadable
         return type(self)(self.ids, self.types, *(array[rows] for array in by_text))
 
-    def followed_by(self, other: Self) -> Self:
+    def concatenate(self, other: Self) -> Self:
         """Return these texts, and then those of another table."""
         other = replace(other, starts=other.starts + len(self.ids))
         return type(self)(*map(np.append, vars(self).values(), vars(other).values()))
@@ -136,6 +136,11 @@ class Tokenizer:
         self._tokenize = RowTokenizer(
             self._backend, prompt, self.max_characters, fair_columns
         )
+
+    @property
+    def ignores_case(self) -> bool:
+        """Whether a capital letter is read as the small one."""
+        return self._tokenize.ignores_case
 
     def to_json(self) -> str:
         """Return the definition with this truncation, and no padding."""

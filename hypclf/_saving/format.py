@@ -12,7 +12,7 @@ import numpy as np
 
 import hypclf
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 # The only classes that a state can bring to life, and where each lives today.
 CLASS_MODULES = {

@@ -5,48 +5,59 @@ functions here still give and take the same fields.
 """
 
 from hypclf._inputs.texts import Columns
-from hypclf._label_model.covariance import Scatter
-from hypclf._label_model.statistics import Statistics
 from hypclf._labels.hierarchy import LabelHierarchy
-from hypclf._model.decision import DecisionRule
-from hypclf._model.model import Model
+from hypclf._model.decision import DecisionRule, MultiLabelRule, ThresholdOrigin
+from hypclf._model.model import Model, Remapping
+from hypclf._model.phrases import Phrases
+from hypclf._model.relations import Relations
 from hypclf._nn.heads import GroupedHead, Head, ProjectingHead
 from hypclf._nn.network import Network
 from hypclf._nn.pretrained import NoRandomWeights
 from hypclf._targets.class_space import ClassSpace, PartialLabels
 from hypclf._targets.multilabel_space import MultiLabelSpace
 from hypclf._targets.space import LabelSpace
+from hypclf.serving import Blend
 
+from . import example_fields as examples
 from .encoder_fields import build_encoder, encoder_fields, load_weights, weights_of
 from .format import Fields
 
 HEADS = {"linear": Head, "projecting": ProjectingHead, "grouped": GroupedHead}
+# These are saved as they are.
+_PLAIN = (
+    *("lists_phrases", "rows_vote", "seed", "n_updates"),
+    *("fingerprint", "history", "best_epoch"),
+)
 
 
 def to_fields(model: Model) -> Fields:
     """Describe a model in plain values. The weights are not copied."""
-    labels, encoder, head = model.labels, model.network.encoder, model.network.head
+    encoder, head = model.network.encoder, model.network.head
+    relations, remapping = model.relations, model.remapping
     return Fields(
+        {name: getattr(model, name) for name in _PLAIN},
         columns=Fields(count=model.columns.count, names=model.columns.names),
-        labels=_label_fields(labels),
         encoder=encoder and encoder_fields(encoder),
         head=Fields(
             kind=next(kind for kind, cls in HEADS.items() if type(head) is cls),
             settings=Fields(head.settings),
             weights=weights_of(head),
         ),
-        temperature=model.rule.temperature,
-        thresholds=model.rule.thresholds,
-        implied=model.rule.implied,
-        at_least_one=model.rule.at_least_one,
-        support=model.support,
-        statistics=_statistics_fields(model.statistics),
-        fingerprint=model.fingerprint,
-        hierarchy=model.hierarchy,
-        embedder=model.embedder,
-        label_groups=model.label_groups,
-        history=model.history,
-        best_epoch=model.best_epoch,
+        rule=_rule_fields(model.rule),
+        hierarchy=relations.hierarchy,
+        embedder=relations.embedder_so_far,
+        label_groups=relations.label_groups,
+        head_predicts_groups=relations.head_predicts_groups,
+        phrases=examples.phrase_fields(model.phrases),
+        ancestor_phrases=examples.phrase_fields(model.ancestor_phrases),
+        rows=None if model.rows is None else examples.row_fields(model.rows),
+        blend=model.blend and Fields(model.blend._asdict()),
+        baseline=model.baseline and examples.baseline_fields(model.baseline),
+        remapping=remapping
+        and Fields(
+            fitted_rule=_rule_fields(remapping.fitted_rule),
+            lineage=examples.matrix_fields(remapping.lineage),
+        ),
     )
 
 
@@ -56,28 +67,65 @@ def from_fields(fields: Fields) -> Model:
         encoder = fields["encoder"] and build_encoder(fields["encoder"])
         with NoRandomWeights():
             head = HEADS[fields["head"]["kind"]](**fields["head"]["settings"])
+            baseline = fields["baseline"] and examples.build_baseline(
+                fields["baseline"]
+            )
         load_weights(head.float(), fields["head"]["weights"])
     except Exception as error:  # tokenizers raises a bare Exception
         raise ValueError(f"The saved network cannot be rebuilt: {error}") from error
-    labels = _label_space(fields["labels"], fields["hierarchy"])
+    hierarchy, remapping = fields["hierarchy"], fields["remapping"]
     return Model(
         columns=Columns(fields["columns"]["count"], fields["columns"]["names"]),
         network=Network(encoder, head).eval(),
-        rule=DecisionRule(
-            labels,
-            fields["temperature"],
-            fields["thresholds"],
-            fields["implied"],
-            fields["at_least_one"],
+        rule=_build_rule(fields["rule"], hierarchy),
+        relations=Relations(
+            hierarchy,
+            fields["embedder"],
+            fields["label_groups"],
+            fields["head_predicts_groups"],
         ),
-        support=fields["support"],
-        statistics=_statistics(fields["statistics"]),
-        fingerprint=fields["fingerprint"],
-        hierarchy=fields["hierarchy"],
-        embedder=fields["embedder"],
-        label_groups=fields["label_groups"],
-        history=fields["history"],
-        best_epoch=fields["best_epoch"],
+        phrases=Phrases(**fields["phrases"]),
+        ancestor_phrases=Phrases(**fields["ancestor_phrases"]),
+        rows=fields["rows"] and examples.build_rows(fields["rows"]),
+        blend=fields["blend"] and Blend(**fields["blend"]),
+        baseline=baseline,
+        remapping=remapping
+        and Remapping(
+            _build_rule(remapping["fitted_rule"], None),
+            examples.build_matrix(remapping["lineage"]),
+        ),
+        **{name: fields[name] for name in _PLAIN},
+    )
+
+
+def _rule_fields(rule: DecisionRule) -> Fields:
+    tags = None
+    if isinstance(rule, MultiLabelRule):
+        tags = Fields(
+            rule.origin._asdict(),
+            thresholds=rule.thresholds,
+            implied=rule.implied,
+            at_least_one=rule.at_least_one,
+        )
+    return Fields(
+        labels=_label_fields(rule.labels),
+        temperature=rule.temperature,
+        keeps_temperature=rule.keeps_temperature,
+        tags=tags,
+    )
+
+
+def _build_rule(fields: Fields, hierarchy: LabelHierarchy | None) -> DecisionRule:
+    labels, tags = build_label_space(fields["labels"], hierarchy), fields["tags"]
+    common = labels, fields["temperature"], fields["keeps_temperature"]
+    if tags is None:
+        return DecisionRule(*common)
+    return MultiLabelRule(
+        *common,
+        thresholds=tags["thresholds"],
+        origin=ThresholdOrigin(tags["tuned_for"], tags["fitted"], tags["is_kept"]),
+        implied=tags["implied"],
+        at_least_one=tags["at_least_one"],
     )
 
 
@@ -101,13 +149,9 @@ def _label_fields(labels: LabelSpace) -> Fields:
     return fields
 
 
-def _label_space(fields: Fields, hierarchy: LabelHierarchy | None) -> LabelSpace:
-    # Formats 1 to 3 lack these.
-    past = {
-        key: fields[key]
-        for key in ("retired", "crosswalk_fingerprint")
-        if key in fields
-    }
+def build_label_space(fields: Fields, hierarchy: LabelHierarchy | None) -> LabelSpace:
+    """Rebuild the labels."""
+    past = {key: fields[key] for key in ("retired", "crosswalk_fingerprint")}
     if fields["multilabel"]:
         return MultiLabelSpace(
             fields["classes"], fields["names"], fields["columns"], **past
@@ -117,26 +161,3 @@ def _label_space(fields: Fields, hierarchy: LabelHierarchy | None) -> LabelSpace
         nodes = hierarchy if saved["takes_nodes"] else None
         partial = PartialLabels(nodes, saved["name_of_code"])
     return ClassSpace(fields["classes"], fields["names"], partial, **past)
-
-
-def _statistics_fields(statistics: Statistics | None) -> Fields | None:
-    if statistics is None:
-        return None
-    scatter = statistics.scatter
-    return Fields(
-        counts=statistics.counts,
-        means=statistics.means,
-        axes=scatter.axes,
-        squares=scatter.squares,
-        total=float(scatter.total),
-        degrees_of_freedom=float(scatter.degrees_of_freedom),
-    )
-
-
-def _statistics(fields: Fields | None) -> Statistics | None:
-    if fields is None:
-        return None
-    scatter = Scatter(
-        fields["axes"], fields["squares"], fields["total"], fields["degrees_of_freedom"]
-    )
-    return Statistics(fields["counts"], fields["means"], scatter)

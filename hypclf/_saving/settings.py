@@ -1,12 +1,15 @@
 """What is kept of an estimator's settings, so that no file holds the user's texts."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
 import pandas as pd
 
+from hypclf._inputs.descriptions import read_descriptions
+from hypclf._inputs.tables import read_header
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._warnings import held_back
 
@@ -46,6 +49,10 @@ def settings_to_keep(attributes: Mapping[str, Any]) -> dict[str, Any]:
     }
     if "hierarchy" in kept:
         kept["hierarchy"] = _edges_alone(kept["hierarchy"])
+    descriptions = kept.get("label_descriptions")
+    if read_header(descriptions) is not None:  # A table's index may hold anything.
+        with suppress(TypeError, ValueError):  # `fit` says what is wrong with it.
+            kept["label_descriptions"] = read_descriptions(descriptions)
     if isinstance(kept.get("classes"), pd.Series):
         # Its index, which nothing reads, is that of the table that it was taken from.
         kept["classes"] = kept["classes"].reset_index(drop=True)

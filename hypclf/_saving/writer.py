@@ -178,7 +178,12 @@ class Writer:
 
     def _keep(self, array: np.ndarray) -> str:
         key = str(len(self.arrays))
-        self.arrays[key] = np.asarray(array, order="C")
+        # An empty array may have any strides, and joblib hashes those.
+        self.arrays[key] = (
+            np.asarray(array, order="C")
+            if array.size
+            else np.empty(array.shape, array.dtype)
+        )
         return key
 
 

@@ -71,7 +71,8 @@ class MultiLabelSpace(LabelSpace):
         is_absent = ~np.isin(self.classes, positions) & (not table.from_lists)
         absent = sparse.csr_array(is_absent[None])
         if not table.unjudged.nnz:
-            return MultiLabelTargets(flags, absent, np.zeros(len(table), np.intp))
+            pattern_of_row = np.zeros(len(table), np.intp)
+            return MultiLabelTargets(flags, absent, pattern_of_row, table.from_lists)
         gaps = (table.unjudged @ moves + absent[np.zeros(len(table), np.intp)]) > 0
         return MultiLabelTargets(flags, gaps, np.arange(len(table)))
 

@@ -1,14 +1,15 @@
 """The labels that a fit settled on, by which every later y is read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 
+from hypclf._inputs.descriptions import read_descriptions
 from hypclf._inputs.label_names import are_codes, fold, readable
-from hypclf._inputs.tables import is_empty, join_some, show, show_some
+from hypclf._inputs.tables import join_some, show, show_some
 from hypclf._labels.node_names import as_name
 
 from .retired import Retired
@@ -124,26 +125,33 @@ class LabelSpace(ABC):
         labels = self.names or self.classes
         return show_some([labels[position] for position in positions])
 
-    def phrases(self, label_descriptions: Mapping[Any, str] | None) -> list[str] | None:
-        """Return each label's description, or else its name as words.
+    def titles(self, label_descriptions: Any) -> list[str] | None:
+        """Return each label's first phrase, or else its name as words.
 
         Returns None where there are neither names nor descriptions.
         """
         described = self._read_descriptions(label_descriptions)
         if len(described) == len(self):
-            return [described[index] for index in range(len(described))]
+            return [described[index][0] for index in range(len(self))]
         if self.names is None and not described:
             return None
         names = self.require_names("the labels that label_descriptions leaves out")
-        return [described.get(i) or readable(name) for i, name in enumerate(names)]
+        return [
+            described[index][0] if index in described else readable(name)
+            for index, name in enumerate(names)
+        ]
 
-    def unreadable(self, label_descriptions: Mapping[Any, str] | None) -> np.ndarray:
-        """Mark the labels whose phrase is missing, or is only a code."""
-        phrases = self.phrases(label_descriptions)
-        if phrases is None:
-            return np.ones(len(self), dtype=bool)
+    def phrases(self, label_descriptions: Any) -> list[list[str]]:
+        """Return each label's phrases, without a title that is only a code."""
+        titles = self.titles(label_descriptions)
+        if titles is None:
+            return [[] for _ in range(len(self))]
         described = self._read_descriptions(label_descriptions)
-        return are_codes(phrases, [index in described for index in range(len(self))])
+        is_code = are_codes(titles, [index in described for index in range(len(self))])
+        return [
+            described.get(index, [title])[int(is_code[index]) :]
+            for index, title in enumerate(titles)
+        ]
 
     def _spellings(self) -> list[Sequence[Any] | None]:
         """List the ways in which a parameter may refer to the labels."""
@@ -153,24 +161,17 @@ class LabelSpace(ABC):
     def _why_unnamed(self) -> tuple[str, str]:
         """Say what y had in place of names, and what tools do that causes it."""
 
-    def _read_descriptions(self, descriptions: Any) -> dict[int, str]:
-        if descriptions is None:
-            return {}
-        if not isinstance(descriptions, Mapping):
-            raise TypeError(
-                "label_descriptions should be a dict from label to phrase; got "
-                f"{type(descriptions).__name__}. Try dict(zip(labels, phrases))."
-            )
-        # An empty cell of a spreadsheet means that the label has no description.
-        given = {k: text for k, text in descriptions.items() if not is_empty(text)}
-        if bad := [label for label, text in given.items() if not isinstance(text, str)]:
-            raise TypeError(
-                f"label_descriptions should give each label one string, but gives "
-                f"{show(given[bad[0]])} for {show(bad[0])}. Join several into one."
-            )
-        positions = self.locate(given, "label_descriptions")
+    def _read_descriptions(self, descriptions: Any) -> dict[int, list[str]]:
+        given = read_descriptions(descriptions)
+        # pandas reads a column of codes as numbers, where the labels are strings.
+        names, classes = set(self.names or ()), set(self.classes.tolist())
+        keys = [
+            as_name(key) if key not in classes and as_name(key) in names else key
+            for key in given
+        ]
+        positions = self.locate(keys, "label_descriptions")
         return {
-            position: text.strip()
-            for position, text in zip(positions, given.values(), strict=True)
+            position: phrases
+            for position, phrases in zip(positions, given.values(), strict=True)
             if position is not None
         }

@@ -45,13 +45,16 @@ def find_units(X: Any, groups: np.ndarray | None = None) -> np.ndarray:
     """
     number_of: dict[Hashable, int] = {}
     units = np.array([number_of.setdefault(key, len(number_of)) for key in _keys(X)])
-    if groups is None:
-        return units
-    # A group links all the texts that its rows have.
-    n_nodes = len(number_of) + groups.max() + 1
-    links = np.ones(len(units), bool), (units, len(number_of) + groups)
-    graph = sparse.coo_array(links, shape=(n_nodes, n_nodes))
-    return pd.factorize(connected_components(graph, directed=False)[1][units])[0]
+    return units if groups is None else link_rows(units, groups)
+
+
+def link_rows(texts: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Give one number to all the rows that a shared text or group connects."""
+    texts, groups = pd.factorize(texts)[0], pd.factorize(groups)[0]
+    n_rows = len(texts)
+    links = np.ones(n_rows, bool), (texts, n_rows + groups)
+    graph = sparse.coo_array(links, shape=(2 * n_rows, 2 * n_rows))
+    return pd.factorize(connected_components(graph, directed=False)[1][texts])[0]
 
 
 def _keys(X: Any) -> list[Hashable]:
@@ -186,10 +189,14 @@ def deal_folds(targets: Targets, units: np.ndarray, n_folds: int) -> np.ndarray:
     >>> deal_folds(targets, np.array([0, 0, 1, 2, 3]), n_folds=2)
     array([0, 0, 1, 0, 1])
     """
-    rows, labels = _occurrences(targets)
-    strata = _rarest_label(units[rows], labels, units.max() + 1)
-    turn = np.argsort(np.argsort(strata, kind="stable"))
+    turn = np.argsort(np.argsort(strata(targets, units), kind="stable"))
     return turn[units] % n_folds
+
+
+def strata(targets: Targets, units: np.ndarray) -> np.ndarray:
+    """Return a number for each unit, which stands for its rarest label."""
+    rows, labels = _occurrences(targets)
+    return _rarest_label(units[rows], labels, units.max(initial=-1) + 1)
 
 
 def _count_rows(fraction: float | int, n_rows: int) -> int:

@@ -8,6 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logit, softmax
 
+_POSITIVES_TO_TUNE = 10
+
 
 class Targets(ABC):
     """What is known of each row's labels. Labels are positions in a `LabelSpace`."""
@@ -22,7 +24,7 @@ class Targets(ABC):
     def __getitem__(self, rows: np.ndarray | slice) -> Self: ...
 
     @abstractmethod
-    def followed_by(self, other: Any) -> "Targets":
+    def concatenate(self, other: Any) -> "Targets":
         """Return these rows, and then those of other targets in the same space."""
 
     @property
@@ -57,6 +59,15 @@ class Targets(ABC):
         return sparse.hstack(
             [self.memberships, self.has_no_label[:, None]], "csr", np.float32
         )
+
+    @property
+    def possible_labels(self) -> sparse.csr_array:
+        """Do as `memberships`, but give a row with a branch all the classes below it."""
+        return self.memberships
+
+    def for_training(self) -> "Targets":
+        """Return the targets as a model is to learn them, if it has no others."""
+        return self
 
     @property
     def has_no_label(self) -> np.ndarray:
@@ -102,8 +113,24 @@ class ClassTargets(Targets):
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return replace(self, codes=self.codes[rows])
 
-    def followed_by(self, other: "ClassTargets") -> "ClassTargets":
+    def concatenate(self, other: "ClassTargets") -> "ClassTargets":
         return replace(other, codes=np.append(self.codes, other.codes))
+
+    @property
+    def class_sets(self) -> sparse.csr_array:
+        """(n_codes, n_labels): the classes that each code allows."""
+        return sparse.eye_array(self.n_labels, dtype=bool, format="csr")
+
+    def code_indicator(self) -> sparse.csr_array:
+        """Return (n_rows, n_codes): 1 at each row's code, unless it has no label."""
+        rows = np.flatnonzero(self.is_labelled)
+        cells = np.ones(len(rows), np.float32), (rows, self.codes[rows])
+        return sparse.csr_array(cells, shape=(len(self), self.class_sets.shape[0]))
+
+    def as_sets(self) -> "ClassSetTargets":
+        """Return the same targets, in the form that allows rows without a class."""
+        no_sets = sparse.csr_array((0, self.n_labels), dtype=bool)
+        return ClassSetTargets(self.codes, self.n_labels, no_sets, np.empty(0, object))
 
     @property
     def memberships(self) -> sparse.csr_array:
@@ -112,10 +139,6 @@ class ClassTargets(Targets):
     @property
     def y(self) -> np.ndarray:
         return self.codes
-
-    def exact_only(self) -> Self:
-        """Return the same rows, with no label where the class is not known."""
-        return self
 
     def probability(self, proba: np.ndarray) -> np.ndarray:
         """Return the probability of each row's label, given that of each class."""
@@ -129,7 +152,8 @@ class ClassTargets(Targets):
 
     def prior_logits(self, weights: np.ndarray) -> np.ndarray:
         # A class with no rows is as rare as the rarest that has some.
-        totals = weights @ self.memberships
+        sets = self.class_sets  # The classes of a branch share its rows.
+        totals = (weights @ self.code_indicator() / sets.sum(axis=1).clip(min=1)) @ sets
         if not totals.any():
             return np.zeros(self.n_labels)
         return np.log(totals.clip(min=totals[totals > 0].min()) / totals.sum())
@@ -169,7 +193,7 @@ class ClassSetTargets(ClassTargets):
     ANY: ClassVar[int] = -1
     loss_form = "class_sets"
 
-    def followed_by(self, other: ClassTargets) -> Self:
+    def concatenate(self, other: ClassTargets) -> Self:
         if not isinstance(other, ClassSetTargets):
             return replace(self, codes=np.append(self.codes, other.codes))
         shift = len(self.set_labels) * (other.codes >= self.n_labels)
@@ -208,8 +232,19 @@ class ClassSetTargets(ClassTargets):
     def y(self) -> np.ndarray:
         return np.where(self.is_exact, self.codes, self.ANY)
 
-    def exact_only(self) -> Self:
-        return replace(self, codes=self.y)
+    @property
+    def class_sets(self) -> sparse.csr_array:
+        return sparse.vstack([super().class_sets, self.sets], "csr")
+
+    @property
+    def possible_labels(self) -> sparse.csr_array:
+        return self.code_indicator() @ self.class_sets
+
+    def as_sets(self) -> Self:
+        return self
+
+    def for_training(self) -> ClassTargets:
+        return ClassTargets(self.codes, self.n_labels) if self.is_exact.all() else self
 
     def wanted_proba(self, logits: np.ndarray) -> np.ndarray:
         return softmax(np.where(self.loss_input(), logits, -np.inf), axis=1)
@@ -250,6 +285,7 @@ class MultiLabelTargets(Targets):
     flags: sparse.csr_array  # (n_rows, n_labels) uint8
     patterns: sparse.csr_array  # (n_patterns, n_labels) bool: true where not judged
     pattern_of_row: np.ndarray  # (n_rows,)
+    from_lists: bool = False  # If so, no row has a label that the space lacks.
 
     loss_form = "several_labels"
 
@@ -265,7 +301,7 @@ class MultiLabelTargets(Targets):
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return type(self)(self.flags[rows], self.patterns, self.pattern_of_row[rows])
 
-    def followed_by(self, other: Self) -> Self:
+    def concatenate(self, other: Self) -> Self:
         return type(self)(
             sparse.vstack([self.flags, other.flags], "csr"),
             sparse.vstack([self.patterns, other.patterns], "csr"),
@@ -291,6 +327,21 @@ class MultiLabelTargets(Targets):
         return (self._n_gaps == 0) & (self.flags.sum(axis=1) == 0)
 
     @property
+    def gaps(self) -> sparse.csr_array:
+        """(n_rows, n_labels): true where the cell was not judged."""
+        return self.patterns[self.pattern_of_row]
+
+    def for_training(self) -> Self:
+        # A label that came with positive rows alone would be learned as always true.
+        # The other rows seldom have it, so they are taken for its negative cases.
+        n_positives = self.flags.sum(axis=0)
+        n_judged = self.judged_weights(np.ones(len(self)))
+        lacks_negatives = (n_positives > 0) & (n_positives == n_judged)
+        patterns = sparse.csr_array(self.patterns.multiply(~lacks_negatives))
+        patterns.eliminate_zeros()
+        return replace(self, patterns=patterns)
+
+    @property
     def _n_gaps(self) -> np.ndarray:
         return self.patterns.sum(axis=1)[self.pattern_of_row]
 
@@ -300,7 +351,7 @@ class MultiLabelTargets(Targets):
 
     def loss_input(self) -> np.ndarray:
         cells = self.y.astype(np.float32)
-        cells[self.patterns[self.pattern_of_row].nonzero()] = np.nan
+        cells[self.gaps.nonzero()] = np.nan
         return cells
 
     def truth_for(self, logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -332,3 +383,8 @@ class MultiLabelTargets(Targets):
         if not is_judged.any():
             raise ValueError("No cell was judged, so there is nothing to score.")
         return float(f1[is_judged].mean())
+
+
+def has_few_positives(targets: Targets, share: float = 1.0) -> bool:
+    """Tell whether this share of the rows is too few to tune each threshold on."""
+    return bool(share * np.median(targets.memberships.sum(axis=0)) < _POSITIVES_TO_TUNE)

@@ -44,25 +44,9 @@ def training_weights(
     """
     memberships = targets.memberships
     given = memberships[: len(targets) - n_more]
-    rows = np.ones(0)
-    if given.shape[0]:
-        rows = check_sample_weight(
-            sample_weight, given, dtype=np.float64, ensure_non_negative=True
-        )
-        _check_range(rows)
-    if class_weight is None:
-        by_label = np.ones(len(space.classes))
-    elif isinstance(class_weight, Mapping):
-        by_label = _read_mapping(class_weight, space)
-    elif isinstance(class_weight, str) and class_weight == "balanced":
-        by_label = _balance(
-            space, rows @ given, targets[: len(rows)].judged_weights(rows)
-        )
-    else:
-        raise ValueError(
-            "class_weight should be None, 'balanced' or a dict from label to weight; "
-            f"got {show(class_weight)}."
-        )
+    rows = read_sample_weight(sample_weight, given.shape[0]).astype(np.float64)
+    judged = targets[: len(rows)].judged_weights(rows)
+    by_label = label_weights(space, class_weight, rows @ given, judged)
     rows = np.append(rows, np.ones(n_more))
     if not space.multilabel:
         rows, by_label = (
@@ -70,6 +54,35 @@ def training_weights(
             np.ones_like(by_label),
         )
     return _check_range(rows), _check_range(by_label)
+
+
+def read_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return the weight that the user gave each row, in float32."""
+    if not n_rows:
+        return np.ones(0, np.float32)
+    weights = check_sample_weight(
+        sample_weight, np.empty(n_rows), dtype=np.float64, ensure_non_negative=True
+    )
+    return _check_range(weights)
+
+
+def label_weights(
+    space: LabelSpace, class_weight: Any, totals: np.ndarray, judged: np.ndarray
+) -> np.ndarray:
+    """Return what `class_weight` comes to for each label.
+
+    `totals` is the weight of the rows that have each, and `judged` of all judged on it.
+    """
+    if class_weight is None:
+        return np.ones(len(space))
+    if isinstance(class_weight, Mapping):
+        return _read_mapping(class_weight, space)
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return _balance(space, totals, judged)
+    raise ValueError(
+        "class_weight should be None, 'balanced' or a dict from label to weight; "
+        f"got {show(class_weight)}."
+    )
 
 
 def _balance(space: LabelSpace, totals: np.ndarray, judged: np.ndarray) -> np.ndarray:

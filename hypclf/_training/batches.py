@@ -10,6 +10,7 @@ from scipy import sparse
 from skorch.dataset import Dataset
 from torch import Tensor
 
+from hypclf._label_model import vectors
 from hypclf._model.prediction import Inputs, dense
 from hypclf._nn.devices import to_device
 from hypclf._nn.losses import FORMS, Form
@@ -29,7 +30,7 @@ class MicroBatch(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Examples(Dataset):
+class TrainingSet(Dataset):
     """Texts, tokens or vectors, with targets and weights: the X of skorch's hooks."""
 
     inputs: Inputs
@@ -47,18 +48,28 @@ class Examples(Dataset):
             inputs = self.inputs[rows]
         return type(self)(inputs, self.targets[rows], self.weights[rows])
 
-    def followed_by(self, other: Self) -> Self:
+    def concatenate(self, other: Self) -> Self:
         """Return these rows, and then the other's."""
         return type(self)(
-            join(self.inputs, other.inputs),
-            self.targets.followed_by(other.targets),
+            concatenate(self.inputs, other.inputs),
+            self.targets.concatenate(other.targets),
             np.append(self.weights, other.weights),
         )
 
     @property
+    def counts(self) -> np.ndarray:
+        """How much each row counts as evidence: its weight, but for at most one row."""
+        return self.weights.clip(max=1)
+
+    @property
     def shares(self) -> sparse.csr_array:
-        """The targets' shares, of the rows that have a weight."""
-        return sparse.csr_array(self.targets.shares.multiply(self.weights[:, None] > 0))
+        """The targets' shares, times `counts`."""
+        return sparse.csr_array(self.targets.shares.multiply(self.counts[:, None]))
+
+    @property
+    def label_shares(self) -> sparse.csr_array:
+        """Those of the labels alone, without the column for rows that have none."""
+        return self.shares[:, :-1]
 
     def normalised(self) -> Self:
         """Return the rows with weights whose mean is 1."""
@@ -97,25 +108,23 @@ class Examples(Dataset):
             yield to_device(MicroBatch(inputs, part.loss_targets(), weights), device)
 
 
-def join(first: Inputs, second: Inputs) -> Inputs:
+def concatenate(first: Inputs, second: Inputs) -> Inputs:
     """Return the rows of both."""
     if isinstance(first, TokenTable):
-        return first.followed_by(second)
+        return first.concatenate(second)
     if isinstance(first, list):
         return first + second
-    if sparse.issparse(first) or sparse.issparse(second):
-        return sparse.vstack([first, second], format="csr")
-    return np.concatenate([first, second])
+    return vectors.concatenate(first, second)
 
 
 class Batch(NamedTuple):
     """The (X, y) of one step."""
 
-    examples: Examples
+    examples: TrainingSet
     targets: Tensor
 
     @classmethod
-    def of(cls, examples: Examples) -> Self:
+    def of(cls, examples: TrainingSet) -> Self:
         """Pair the rows with their targets."""
         return cls(examples, torch.from_numpy(examples.y))
 
@@ -124,7 +133,7 @@ class Batch(NamedTuple):
 class OrderedBatches:
     """The rows in their own order, for validation and prediction."""
 
-    examples: Examples
+    examples: TrainingSet
     batch_size: int
 
     def __iter__(self) -> Iterator[Batch]:
@@ -140,7 +149,7 @@ class ShuffledBatches:
     batch has texts of like length, for an encoder that pays for padding.
     """
 
-    examples: Examples
+    examples: TrainingSet
     batch_size: int
     seed: int
     step: int

@@ -6,7 +6,6 @@ import time
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +19,7 @@ from skorch.history import History
 from hypclf._nn.encoder import Encoder
 from hypclf._replace import clear_litter, clear_lock, locked, replacing
 from hypclf._saving.encoder_fields import fingerprint
-from hypclf._saving.schema import to_fields
 
-from .data import Data
 from .net import Net, plain_history
 from .plan import Plan
 
@@ -34,7 +31,6 @@ _INCIDENTAL = {"checkpoint_dir", "memory", "skorch_callbacks", "verbose", "warm_
 # These count by what was read from them. Reading a networkx graph, say, changes it.
 _READ = {
     "classes",
-    "class_weight",
     "hierarchy",
     "label_descriptions",
     "label_groups",
@@ -42,8 +38,11 @@ _READ = {
 }
 
 
-def checkpoint_stem(estimator: Any, data: Data, structure: Any) -> Path | None:
-    """Return a path in ``checkpoint_dir`` that only the same fit would be given."""
+def checkpoint_stem(estimator: Any, contents: Any) -> Path | None:
+    """Return a path in ``checkpoint_dir`` that only the same fit would be given.
+
+    ``contents`` is all that was read from the fit's arguments and parameters.
+    """
     if estimator.checkpoint_dir is None:
         return None
     folder = Path(estimator.checkpoint_dir).expanduser()
@@ -52,10 +51,7 @@ def checkpoint_stem(estimator: Any, data: Data, structure: Any) -> Path | None:
     decisive = {key: parameters[key] for key in parameters.keys() - _INCIDENTAL - _READ}
     # A lambda cannot be hashed, and its address differs between runs.
     decisive["scoring"] = re.sub(r" at 0x\w+", "", repr(estimator.scoring))
-    # Of an earlier model, the head and the encoder's fingerprint are what count.
-    start = data.earlier and to_fields(data.earlier)["head"]
-    given = [decisive, replace(data, earlier=None), structure, start]
-    return folder / joblib.hash([type(estimator).__name__, given])
+    return folder / joblib.hash([type(estimator).__name__, decisive, contents])
 
 
 def random_numbers(random_state: Any, stem: Path | None) -> np.random.RandomState:

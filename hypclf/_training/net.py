@@ -29,7 +29,7 @@ from hypclf._model.prediction import Runtime, infer, rows_per_chunk
 from hypclf._nn.devices import to_device
 from hypclf._nn.heads import Outputs
 
-from .batches import Batch, Examples, OrderedBatches, ShuffledBatches
+from .batches import Batch, OrderedBatches, ShuffledBatches, TrainingSet
 from .plan import Plan
 from .step import Step
 
@@ -57,7 +57,7 @@ class Net(ClassifierMixin, NeuralNet):
         model: Model,
         criterion: nn.Module,
         plan: Plan,
-        valid: Examples | None,
+        valid: TrainingSet | None,
         callbacks: list[Any],
     ) -> None:
         super().__init__(
@@ -111,7 +111,7 @@ class Net(ClassifierMixin, NeuralNet):
             callback for _, callback in self.callbacks_ if isinstance(callback, kind)
         ]
 
-    def train(self, examples: Examples, y: np.ndarray | None) -> None:
+    def train(self, examples: TrainingSet, y: np.ndarray | None) -> None:
         """Do as skorch's ``fit``, but let Ctrl-C through, and run only what is left."""
         self.initialize()
         self.notify("on_train_begin", X=examples, y=y)  # A checkpoint sets step_ here.
@@ -222,11 +222,11 @@ class Net(ClassifierMixin, NeuralNet):
         (outputs,) = infer(self.module_, batch.examples.inputs, runtime)
         return outputs
 
-    def predict_proba(self, X: Examples) -> np.ndarray:
+    def predict_proba(self, X: TrainingSet) -> np.ndarray:
         """Return the probabilities before calibration, for the scoring callbacks."""
         return self.rule_.predict_proba(self.forward(X).numpy())
 
-    def predict(self, X: Examples) -> np.ndarray:
+    def predict(self, X: TrainingSet) -> np.ndarray:
         """Return the classes' positions or a 0/1 matrix, likewise."""
         return self.rule_.decide([self.forward(X).numpy()]).y
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from hypclf._label_model.statistics import Statistics
 from hypclf._model.model import Model
 from hypclf._nn.devices import resolve_precision
 from hypclf._nn.encoder import Encoder
@@ -18,7 +19,7 @@ from hypclf._nn.losses import CrossEntropy
 from hypclf._nn.network import Network
 from hypclf._parameters import TextParameters
 
-from .batches import Examples
+from .batches import TrainingSet
 
 # With few rows, "auto" trains MiniLM for 40 steps, a base model for 110, and a head
 # alone for 300. A head that starts at random gets three times as many.
@@ -104,13 +105,14 @@ class Plan:
 def make_plan(
     params: TextParameters,
     model: Model,
-    train: Examples,
+    train: TrainingSet,
     loss: nn.Module,
     device: torch.device,
     seed: int,
-    is_warm: bool,
+    is_warm: bool = False,
+    statistics: Statistics | None = None,
 ) -> Plan:
-    """Settle how to train the network on these rows."""
+    """Decide how to train the network. ``statistics`` are those that gave its start."""
     network = model.network
     trained = None if params.n_trainable_layers == 0 else network.encoder
     steps_per_epoch = math.ceil(len(train) / params.batch_size)
@@ -123,9 +125,9 @@ def make_plan(
     head_rate = 0.02 / math.sqrt(len(network.head.center))
     rows_per_class = len(train) / network.head.settings["n_labels"]
     tree_share = 1.0
-    if model.statistics is not None and network.head.linear is not None:
+    if statistics is not None and network.head.linear is not None:
         tree_share = min(len(train) / _ROWS_FOR_TREE, 1) ** 2
-        head_rate *= np.clip(model.statistics.signal_to_noise() / _CLEAR_SIGNAL, 0.1, 1)
+        head_rate *= np.clip(statistics.signal_to_noise() / _CLEAR_SIGNAL, 0.1, 1)
     if trained is None:
         rate = head_rate = _chosen(params.learning_rate, head_rate)
     else:
@@ -149,7 +151,7 @@ def make_plan(
     )
 
 
-def _clip_at(params: TextParameters, train: Examples, loss: nn.Module) -> float:
+def _clip_at(params: TextParameters, train: TrainingSet, loss: nn.Module) -> float:
     """Return the gradient norm that guards an encoder against a rare, huge step.
 
     It is 1, times the ratio of the weights. A fixed limit would cut down just those
@@ -163,7 +165,10 @@ def _clip_at(params: TextParameters, train: Examples, loss: nn.Module) -> float:
 
 
 def _auto_epochs(
-    params: TextParameters, trained: Encoder | None, train: Examples, epoch_steps: int
+    params: TextParameters,
+    trained: Encoder | None,
+    train: TrainingSet,
+    epoch_steps: int,
 ) -> int:
     """Return the usual epochs for so many rows, or more if their steps are too few."""
     usual = 4 if len(train) <= 10_000 else 3 if len(train) <= 100_000 else 2

@@ -14,7 +14,7 @@ from hypclf._nn.network import Network
 from hypclf._nn.tokens import TokenTable
 
 from .adversarial import adversarial_passes
-from .batches import Examples, MicroBatch
+from .batches import MicroBatch, TrainingSet
 from .cuda_graphs import CudaGraphs
 from .plan import LASTING_MARGINS, Plan
 
@@ -85,7 +85,7 @@ class Step:
         self._graphs: CudaGraphs | None = None
 
     @contextmanager
-    def training_on(self, examples: Examples) -> Iterator[None]:
+    def training_on(self, examples: TrainingSet) -> Iterator[None]:
         """Keep what makes the steps on these rows quick, until the block ends."""
         encoder, device, dtype = self.network.encoder, self.plan.device, self.plan.dtype
         with ExitStack() as stack:
@@ -96,7 +96,7 @@ class Step:
             yield
 
     def __call__(
-        self, batch: Examples, on_gradients: Callable[[], None] | None = None
+        self, batch: TrainingSet, on_gradients: Callable[[], None] | None = None
     ) -> Result:
         """Take a step. ``on_gradients`` may read or change them before it is taken."""
         self._follow_schedule()
@@ -124,7 +124,7 @@ class Step:
         if isinstance(self.criterion, MarginLoss):
             self.criterion.strength.fill_(self.plan.margin_strength(self.count))
 
-    def _micro_batches(self, batch: Examples) -> Iterator[MicroBatch]:
+    def _micro_batches(self, batch: TrainingSet) -> Iterator[MicroBatch]:
         plan, encoder = self.plan, self.network.encoder
         return batch.micro_batches(
             plan.params.micro_batch_size or len(batch),

@@ -15,7 +15,7 @@ from hypclf._model.model import Model
 from hypclf._nn.tokens import TokenTable
 from hypclf._sklearn import HAS_CALLBACKS
 
-from .batches import Examples
+from .batches import TrainingSet
 from .callbacks import EpochOfWeights, EpochTasks, Progress
 from .checkpoints import Resume, reserved
 from .moments import Moments
@@ -34,8 +34,8 @@ def train_model(
     model: Model,
     loss: nn.Module,
     plan: Plan,
-    train: Examples,
-    valid: Examples | None,
+    train: TrainingSet,
+    valid: TrainingSet | None,
     X_y: tuple[Any, Any],
     checkpoint: Path | None,
 ) -> tuple[Model, Statistics | None]:

@@ -15,13 +15,13 @@ from sklearn.metrics import get_scorer
 from skorch.callbacks import Callback
 from torch import Tensor
 
-from hypclf._model.decision import DecisionRule
+from hypclf._model.decision import NO_PAIRS, DecisionRule, MultiLabelRule
 from hypclf._model.model import Model
 from hypclf._model.prediction import Inputs, Runtime, encode_tokens, logit_chunks
 from hypclf._nn.tokens import TokenTable
 from hypclf._parameters import TextParameters
 
-from .batches import Examples
+from .batches import TrainingSet
 from .calibration import tuned_rule
 from .net import Net
 
@@ -36,10 +36,9 @@ class Validation(Callback):
     would be far larger. The head gives the logits again, a chunk at a time.
     """
 
-    def __init__(self, examples: Examples, params: TextParameters) -> None:
+    def __init__(self, examples: TrainingSet, params: TextParameters) -> None:
         self.examples = examples
         self.scoring = params.scoring
-        self.threshold = params.threshold
         stops = params.early_stopping
         if stops == "auto":
             stops = len(examples) >= _ENOUGH_ROWS_TO_STOP
@@ -101,28 +100,24 @@ class Validation(Callback):
 
     def _tuned_rule(self, net: Net, vectors: Tensor | None) -> DecisionRule:
         logits = partial(self._logits, net, vectors)
-        return tuned_rule(net.rule_, logits, self.examples, self.threshold)
+        return tuned_rule(net.rule_, logits, self.examples)
 
     def _logits(self, net: Net, vectors: Tensor | None) -> Iterator[np.ndarray]:
         inputs: Inputs = self.examples.inputs if vectors is None else vectors.numpy()
         return logit_chunks(net.module_.eval(), inputs, Runtime(net.device))
 
 
-def calibrated(
-    model: Model, examples: Examples, params: TextParameters, runtime: Runtime
-) -> Model:
+def calibrated(model: Model, examples: TrainingSet, runtime: Runtime) -> Model:
     """Fit the rule of a model that was not trained to validation rows."""
     network, inputs = model.network.to(runtime.device), examples.inputs
     if network.encoder is not None and isinstance(inputs, TokenTable):
         inputs = encode_tokens(network.encoder, inputs, runtime)
     logits = partial(logit_chunks, network, inputs, runtime)
-    return replace(
-        model, rule=tuned_rule(model.rule, logits, examples, params.threshold)
-    )
+    return replace(model, rule=tuned_rule(model.rule, logits, examples))
 
 
 def _call_scorer(
-    scorer: Any, rule: DecisionRule, logits: np.ndarray, examples: Examples
+    scorer: Any, rule: DecisionRule, logits: np.ndarray, examples: TrainingSet
 ) -> float:
     """Score all the rows and labels or, if that fails, those that can be judged.
 
@@ -156,10 +151,10 @@ def _call_scorer(
             return of_all
 
     classes = rule.classes_[kept]
-    if rule.thresholds is not None:
+    if isinstance(rule, MultiLabelRule):
         # Scorers take one or two columns for a binary problem. Repeats change no mean.
         kept = np.tile(kept, 3) if len(kept) < 3 else kept
         y, classes = y[:, kept], np.arange(len(kept))
-        rule = replace(rule, thresholds=rule.thresholds[kept], implied=None)
+        rule = replace(rule, thresholds=rule.thresholds[kept], implied=NO_PAIRS)
     rule = replace(rule, labels=replace(rule.labels, classes=classes))
     return score(rule, logits[:, kept], y, is_known)

@@ -2,12 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hypclf._targets.space import LabelSpace
 from hypclf._targets.targets import Targets
+from hypclf.serving import Suggestions
+
+
+class EarlierAnswers(NamedTuple):
+    """For each of some texts, what a classifier said of it before it kept it."""
+
+    is_kept: np.ndarray  # (n,)
+    # (n, a few): the likeliest classes, or -1, and their probabilities. Those are all 0
+    # for a text of the first fit, and for one that is not kept.
+    classes: np.ndarray
+    proba: np.ndarray
 
 
 class OwnClassifier(ABC):
@@ -29,8 +40,16 @@ class OwnClassifier(ABC):
         """A number that changes whenever its answers may."""
 
     @abstractmethod
-    def _predict_from_proba(self, proba: np.ndarray) -> np.ndarray:
-        """Return what ``predict`` does for the rows with these probabilities."""
+    def _predict_from_proba(self, proba: np.ndarray) -> np.ndarray | None:
+        """Return the tags of rows with these probabilities, if those alone decide."""
+
+    @abstractmethod
+    def _earlier_answers(self, X: Any) -> EarlierAnswers | None:
+        """Look the texts up among the kept rows, if there are any."""
+
+    @abstractmethod
+    def _suggestions(self, X: Any, k: int) -> Suggestions:
+        """Return each text's likeliest labels, with the nearest example of each."""
 
     @abstractmethod
     def _vectors_and_proba(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -22,7 +22,7 @@ from hypclf._targets.class_space import ClassSpace
 from hypclf._targets.space import LabelSpace
 from hypclf.serving import OnnxClassifier
 
-from .roles import OwnClassifier, Wrapper
+from .roles import EarlierAnswers, OwnClassifier, Wrapper
 from .rows import take
 
 CELLS_PER_CHUNK = 2**22  # of a table of rows by classes
@@ -203,6 +203,12 @@ class View:
             X = step.transform(X)
         return X
 
+    def earlier_answers(self, X: Any) -> EarlierAnswers | None:
+        """Say which rows our classifier has kept, and how it had answered them."""
+        if not isinstance(self.core, OwnClassifier):
+            return None
+        return self.core._earlier_answers(self.core_inputs(X))
+
     def vectors(self, X: Any) -> Any:
         """Give what the steps, and then the classifier if it can, transform X into."""
         X = self.core_inputs(X)
@@ -232,8 +238,9 @@ class View:
 
     def predicted_flags(self, X: Any, part: slice, proba: np.ndarray) -> np.ndarray:
         """Mark the labels that a multi-label model gives to one of `proba_chunks`."""
-        if isinstance(self.core, OwnClassifier):  # This saves a second pass.
-            return self.core._predict_from_proba(proba) == 1
+        is_own = isinstance(self.core, OwnClassifier)  # It may save a second pass.
+        if is_own and (flags := self.core._predict_from_proba(proba)) is not None:
+            return flags == 1
         predicted = self.estimator.predict(take(X, np.arange(part.start, part.stop)))
         table = read_y(predicted, len(proba), "predict(X)", multilabel=True)
         return table.to_array() == 1

@@ -12,6 +12,7 @@ from hypclf._labels.node_names import as_name
 from hypclf._targets.cells import BLANK, Column, read_y
 from hypclf._targets.class_space import ClassSpace
 from hypclf._targets.targets import ClassTargets
+from hypclf._view.roles import EarlierAnswers
 from hypclf._view.rows import take
 from hypclf._view.view import View
 
@@ -39,13 +40,42 @@ class Calibration:
         Every threshold is set on what this yields. So this is where a row that the
         classifier has learned is made to look as a new row would, or is left out.
         """
+        earlier, n_counted = self.view.earlier_answers(self.X), 0
         for part, proba in self.view.proba_chunks(self.X):
             rows = np.arange(part.start, part.stop)
             if len(known := np.flatnonzero(self.is_trained_on[rows])):
                 rest = proba[known] + np.finfo(np.float32).tiny
                 rest[np.arange(len(known)), self.codes[rows[known]]] = 0
                 proba[known] = rest / rest.sum(axis=1, keepdims=True)
-            yield rows, proba
+            if earlier is not None:
+                rows, proba = self._as_before_learning(rows, proba, earlier)
+            n_counted += len(rows)
+            if len(rows):
+                yield rows, proba
+        if not n_counted:
+            raise ValueError(
+                "The model was fitted on all of these rows, so they say nothing of its "
+                "errors. Calibrate on rows that it has not been given."
+            )
+
+    def _as_before_learning(
+        self, rows: np.ndarray, proba: np.ndarray, earlier: EarlierAnswers
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Count a text that an update taught as it was answered before.
+
+        To leave it out would keep only the easy rows, as the hard ones get corrected.
+        A text of the first fit has no earlier answer, and counts only if it is wrong.
+        """
+        classes, known = earlier.classes[rows], earlier.proba[rows]
+        is_kept = earlier.is_kept[rows] & ~self.is_trained_on[rows]
+        was_answered = is_kept & known.any(axis=1)
+        places, ranks = np.nonzero(was_answered[:, None] & (classes >= 0))
+        listed = np.zeros_like(proba)
+        np.add.at(listed, (places, classes[places, ranks]), known[places, ranks])
+        rest = (1 - listed.sum(axis=1, keepdims=True)).clip(min=0) / proba.shape[1]
+        proba = np.where(was_answered[:, None], listed + rest, proba)
+        counts = ~is_kept | was_answered | (proba.argmax(axis=1) != self.codes[rows])
+        return rows[counts], proba[counts]
 
     def error_curve(self) -> risk.Curve:
         """Count the rows and the errors above each value of the highest probability."""

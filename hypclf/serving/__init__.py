@@ -6,9 +6,21 @@ Only `OnnxClassifier` is public. The other names are for the rest of hypclf.
 """
 
 # ruff: noqa: F401
-from .arrays import runs
+from .answers import (
+    KNOWN_MARGIN,
+    Answerer,
+    Answers,
+    KnownTexts,
+    Remap,
+    Thresholds,
+    logit,
+)
+from .arrays import Sets, find, runs
 from .classifier import OnnxClassifier
+from .example_file import write_examples
+from .examples import ExampleIndex
 from .folder import (
+    EXAMPLES,
     FORMAT_VERSION,
     GRAPH,
     PENDING,
@@ -19,8 +31,10 @@ from .folder import (
     model_files,
 )
 from .graph import LONG_TEXT, disable_telemetry
-from .texts import Text, clean_text
+from .suggestions import Suggestions, suggest
+from .texts import Text, clean_text, text_digests
 from .tokens import RowTokenizer
+from .vote import Blend, Vote, neighbour_term
 from .wrappers import is_above, with_abstention
 
 __all__ = ["OnnxClassifier"]

@@ -2,29 +2,45 @@
 
 from __future__ import annotations
 
-import json
 import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tokenizers
 
-from .arrays import distinct
+from .answers import Answers, logit
+from .arrays import distinct, find
+from .example_file import read_answerer, read_examples
 from .folder import (
-    FORMAT_1_SETTINGS,
+    EXAMPLES,
     GRAPH,
     SETTINGS,
     SHALLOW_GRAPH,
     TOKENIZER,
     read_folder,
+    settings_in,
 )
-from .graph import Graph, allowed_cores
-from .texts import as_cells, clean_text
+from .graph import Graph, Outputs, allowed_cores
+from .suggestions import Suggestions, suggest
+from .texts import Text, as_cells, clean_text, text_digests
 from .tokens import RowTokenizer, Tokens
 from .wrappers import climb, is_above, with_abstention
+
+# The vote takes this many texts at a time.
+_TEXTS_PER_VOTE = 256
+
+
+class _Texts(NamedTuple):
+    """Some texts, with their tokens."""
+
+    texts: list[Text]
+    tokens: Tokens
+
+    def of_rows(self, rows: np.ndarray) -> _Texts:
+        return _Texts([self.texts[row] for row in rows], self.tokens.of_rows(rows))
 
 
 class OnnxClassifier:
@@ -44,6 +60,10 @@ class OnnxClassifier:
         The classes, or 0..K-1 for a multi-label model.
     label_names_ : list of str or None
         The name of each, where the model had names.
+    label_titles_ : list of str or None
+        The first phrase of each, or None for a label that has none.
+    hierarchy_ : list of tuple or None
+        The hierarchy's (parent, child) pairs, where the model had one.
     """
 
     def __init__(self, folder: str | os.PathLike, *, n_threads: int | None = None):
@@ -76,14 +96,15 @@ class OnnxClassifier:
                 "the folder's requirements.txt, or run pip install 'tokenizers<1'."
             )
         self._document = files[SETTINGS]
-        document = json.loads(self._document)
-        earlier = FORMAT_1_SETTINGS if document["format"] == 1 else {}
-        self._settings = settings = earlier | document["settings"]
+        self._settings = settings = settings_in(self._document)
         classes = settings["classes"]
         self.classes_ = np.array(
             classes, object if isinstance(classes[0], str) else None
         )
         self.label_names_ = settings["label_names"]
+        self.label_titles_ = settings["titles"]
+        edges = settings["hierarchy"]
+        self.hierarchy_ = edges and [tuple(edge) for edge in edges]
 
         backend = tokenizers.Tokenizer.from_buffer(files[TOKENIZER])
         backend.encode_special_tokens = settings["split_special_tokens"]
@@ -97,11 +118,20 @@ class OnnxClassifier:
         n_threads = self._n_threads or n_allowed
         # The tokenizer's pool takes all the allowed cores, or is not used.
         self._parallel = n_threads >= n_allowed > 1
-        common = n_threads, settings["pad_id"], len(classes)
-        self._graph = Graph(files[GRAPH], settings["batches"], *common)
+        common = n_threads, settings["pad_id"]
+        self._examples, known = None, None
+        n_outputs, width = len(classes), 0
+        if (steps := settings["steps"]) is not None:
+            self._examples, known = read_examples(files[EXAMPLES])
+            n_outputs, width = self._examples.n_labels, steps["width"]
+        self._answerer = read_answerer(settings, self._examples, known)
+        self._graph = Graph(
+            files[GRAPH], settings["batches"], *common, n_outputs, width
+        )
         self._shallow = None
         if cascade := settings["cascade"]:
-            self._shallow = Graph(files[SHALLOW_GRAPH], cascade["batches"], *common)
+            batches = cascade["batches"]
+            self._shallow = Graph(files[SHALLOW_GRAPH], batches, *common, len(classes))
 
     def predict(self, X: Any) -> np.ndarray:
         """Answer as the exported estimator does.
@@ -116,7 +146,7 @@ class OnnxClassifier:
         ndarray of shape (n_samples,) or (n_samples, n_labels)
             Classes, a wrapper's answers, or for a multi-label model a 0/1 matrix.
         """
-        return self._for_each_row(X, self._answers)
+        return self._for_each_row(X, self._labels)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict the probability of each label.
@@ -146,10 +176,48 @@ class OnnxClassifier:
         ndarray of shape (n_samples,)
             Higher for a text that is more like them.
         """
-        return self._for_each_row(X, lambda tokens: self._graph(tokens)[1])
+        return self._for_each_row(X, lambda own: self._graph(own.tokens).scores)
+
+    def suggest(self, X: Any, k: int = 3) -> list[dict[str, Any]]:
+        """Give each text's likeliest labels, with the example behind each.
+
+        Parameters
+        ----------
+        X : sequence of str, or table of str
+            The texts, in the form that the estimator was fitted on.
+        k : int, default=3
+            How many labels to give for each text.
+
+        Returns
+        -------
+        list of dict
+            The lines of :func:`hypclf.inspection.nearest_examples`, in JSON's values:
+            ``row``, ``label``, ``title``, ``proba``, ``example``, ``kind`` and
+            ``similarity``. The last three are None for a label with no example.
+        """
+        found = self._suggestions(X, k)
+        is_tagger = self._answerer.thresholds is not None
+        labels = (is_tagger and self.label_names_) or self.classes_.tolist()
+        return found.to_dicts(labels, self.label_titles_)
+
+    def _suggestions(self, X: Any, k: int) -> Suggestions:
+        if (examples := self._examples) is None:
+            raise ValueError(
+                f"{self._folder} is from an earlier release, and holds no examples. "
+                "Export the model again."
+            )
+
+        def compute(own: _Texts) -> np.ndarray:
+            outputs = self._graph(own.tokens)
+            proba = self._probabilities(own, outputs)
+            found = suggest(proba, outputs.vectors, k, examples, self._answerer.remap)
+            return np.rec.fromarrays(list(found))
+
+        joined = self._for_each_row(X, compute)
+        return Suggestions(*(joined[name] for name in joined.dtype.names or ()))
 
     def _for_each_row(
-        self, X: Any, compute: Callable[[Tokens], np.ndarray]
+        self, X: Any, compute: Callable[[_Texts], np.ndarray]
     ) -> np.ndarray:
         """Compute a result for each distinct row, a chunk of them at a time."""
         rows, places = self._read_rows(X), None
@@ -161,7 +229,7 @@ class OnnxClassifier:
             chunk = rows[start : start + size]
             tokens = self._tokenizer(chunk, parallel=self._parallel)
             is_truncated |= bool(tokens.truncated.any())
-            results.append(compute(tokens))
+            results.append(compute(_Texts(chunk, tokens)))
         if is_truncated:
             warnings.warn(
                 "Some texts were truncated to the model's limit.", stacklevel=3
@@ -197,21 +265,54 @@ class OnnxClassifier:
         columns = (texts[column::n_columns] for column in range(n_columns))
         return list(zip(*columns, strict=True))
 
-    def _probabilities(self, tokens: Tokens) -> np.ndarray:
+    def _probabilities(self, own: _Texts, outputs: Outputs | None = None) -> np.ndarray:
+        """Return the probabilities. ``outputs`` are the full model's, if it has run."""
         if self._shallow is None:
-            return self._graph(tokens)[0]
-        proba, _ = self._shallow(tokens)
+            return self._full_proba(own, outputs or self._graph(own.tokens))
+        proba = self._shallow(own.tokens).labels
         is_sure = is_above(proba, self._settings["cascade"]["threshold"])
+        if (known := self._answerer.known) is not None:  # The copy knows no text.
+            is_sure[find(self._digests(own.texts), known.digests)[0]] = False
         rest = np.flatnonzero(~is_sure)
-        proba[rest], _ = self._graph(tokens.of_rows(rest))
+        own = own.of_rows(rest)
+        outputs = outputs and Outputs(*(output[rest] for output in outputs))
+        proba[rest] = self._full_proba(own, outputs or self._graph(own.tokens))
         return proba
 
-    def _answers(self, tokens: Tokens) -> np.ndarray:
+    def _full_proba(self, own: _Texts, outputs: Outputs) -> np.ndarray:
+        if not self._answerer.has_steps:
+            return outputs.labels
+        return self._answers(own, outputs).proba()
+
+    def _answers(self, own: _Texts, outputs: Outputs) -> Answers:
+        """Take the steps that follow the graph, a run of texts at a time."""
+        answerer = self._answerer
+        if not answerer.has_steps:  # The graph has given probabilities.
+            return answerer(logit(outputs.labels), outputs.vectors)
+
+        def answer(start: int) -> Answers:
+            part = slice(start, start + _TEXTS_PER_VOTE)
+            digests = self._digests(own.texts[part]) if answerer.known else None
+            return answerer(
+                outputs.labels[part], outputs.vectors[part], own.texts[part], digests
+            )
+
+        parts = list(map(answer, range(0, len(own.texts) or 1, _TEXTS_PER_VOTE)))
+        margins = [x.margins for x in parts if x.margins is not None]
+        logits = np.concatenate([x.logits for x in parts])
+        return Answers(logits, np.concatenate(margins) if margins else None)
+
+    def _digests(self, texts: list[Text]) -> np.ndarray:
+        return text_digests(texts, ignores_case=self._tokenizer.ignores_case)
+
+    def _labels(self, own: _Texts) -> np.ndarray:
         if self._settings["backoff"]:
-            return self._nodes(tokens)
-        proba = self._probabilities(tokens)
-        if self._settings["thresholds"] is not None:
-            return self._flags(proba)
+            return self._nodes(own)
+        if self._answerer.thresholds is not None:
+            margins = self._answers(own, self._graph(own.tokens)).margins
+            assert margins is not None
+            return (margins > 0).astype(np.int64)
+        proba = self._probabilities(own)
         codes = proba.argmax(axis=1)
         if selective := self._settings["selective"]:
             answers = with_abstention(self.classes_, selective["abstain_label"])
@@ -219,30 +320,14 @@ class OnnxClassifier:
             return answers[np.where(is_sure, codes, -1)]
         return self.classes_[codes]
 
-    def _flags(self, proba: np.ndarray) -> np.ndarray:
-        """Decide on each label of a multi-label model."""
-        thresholds = np.array(self._settings["thresholds"])
-        flags = proba > thresholds
-        if self._settings["at_least_one"]:
-            rows = np.flatnonzero(~flags.any(axis=1))
-            likeliest = np.where(thresholds < 1, proba[rows], -1).argmax(axis=1)
-            flags[rows, likeliest] = True
-        for label, ancestor in self._settings["implied"]:
-            flags[:, ancestor] |= flags[:, label]
-        return flags.astype(np.int64)
-
-    def _nodes(self, tokens: Tokens) -> np.ndarray:
+    def _nodes(self, own: _Texts) -> np.ndarray:
         """Give a back-off's answers."""
         backoff = self._settings["backoff"]
-        if self._shallow is None:
-            proba, scores = self._graph(tokens)
-        else:
-            proba = self._probabilities(tokens)
-            if backoff["reject_below"] is not None:
-                _, scores = self._graph(tokens)
+        outputs = None if backoff["reject_below"] is None else self._graph(own.tokens)
+        proba = self._probabilities(own, outputs)
         answers = np.array(backoff["class_nodes"], object)[proba.argmax(axis=1)]
         for row in np.flatnonzero(~is_above(proba, backoff["threshold"])):
             answers[row] = climb(backoff, answers[row], proba[row])
-        if backoff["reject_below"] is not None:
-            answers[scores < backoff["reject_below"]] = backoff["unknown_label"]
+        if outputs is not None:
+            answers[outputs.scores < backoff["reject_below"]] = backoff["unknown_label"]
         return answers

@@ -7,15 +7,16 @@ import json
 from pathlib import Path
 from typing import Any
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SETTINGS, GRAPH, TOKENIZER = "classifier.json", "model.onnx", "tokenizer.json"
 SHALLOW_GRAPH = "shallow.onnx"  # a cascade's first model
+EXAMPLES = "examples.npz"
 # A subfolder of this name is a whole, checked export that supersedes the files beside
 # it. It is left when an export is killed while it moves its files into place.
 PENDING = ".hypclf-next"
 # What a folder of format 1 does, where later ones have a setting. Its int8 graph is
 # scaled by the batch, so its answers stay the same only while its batches do.
-FORMAT_1_SETTINGS = {
+_FORMAT_1_SETTINGS = {
     "fair_columns": False,
     "at_least_one": False,
     "selective": None,
@@ -24,6 +25,14 @@ FORMAT_1_SETTINGS = {
     "texts_per_chunk": 2048,
     "batches": {"tokens": 512, "padded": True},
 }
+_FORMAT_2_SETTINGS = {"steps": None, "titles": None, "hierarchy": None}
+
+
+def settings_in(content: bytes) -> dict[str, Any]:
+    """Return a folder's settings, with those that its format lacks."""
+    document = json.loads(content)
+    earlier = _FORMAT_1_SETTINGS if document["format"] == 1 else {}
+    return _FORMAT_2_SETTINGS | earlier | document["settings"]
 
 
 def read_folder(folder: Path) -> dict[str, bytes]:
@@ -52,10 +61,12 @@ def read_folder(folder: Path) -> dict[str, bytes]:
 
 
 def model_files(folder: Path, settings: dict[str, Any]) -> dict[str, bytes]:
-    """Read the graphs and the tokenizer."""
+    """Read the graphs, the tokenizer and the examples."""
     names = [GRAPH, TOKENIZER]
     if dict(settings).get("cascade"):
         names.append(SHALLOW_GRAPH)
+    if "steps" in dict(settings):  # Formats 1 and 2 have no examples.
+        names.append(EXAMPLES)
     return {name: (folder / name).read_bytes() for name in names}
 
 

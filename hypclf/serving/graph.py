@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,15 @@ _CPU_QUOTA_FILES = (  # cgroups v2, and v1
     ["/sys/fs/cgroup/cpu.max"],
     ["/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"],
 )
+
+
+class Outputs(NamedTuple):
+    """What a graph gives for some texts."""
+
+    # Probabilities, or logits if further steps follow: (n_texts, n_labels).
+    labels: np.ndarray
+    scores: np.ndarray  # (n_texts,): how much each is like the training texts
+    vectors: np.ndarray  # (n_texts, width). Graphs of formats 1 and 2 have no width.
 
 
 class Graph:
@@ -35,6 +44,7 @@ class Graph:
         n_threads: int,
         pad_id: int,
         n_labels: int,
+        width: int = 0,
     ) -> None:
         # Threads that each take a batch are far faster than threads that share one.
         # They share only where there are too few batches, or each needs much memory.
@@ -44,13 +54,14 @@ class Graph:
         self._n_threads = n_threads
         self._input_names = [node.name for node in self._alone.get_inputs()]
         self._tokens_per_batch, self._is_padded = batches["tokens"], batches["padded"]
-        self._pad_id, self._n_labels = pad_id, n_labels
+        self._pad_id, self._shapes = pad_id, [(n_labels,), (), (width,)]
 
-    def __call__(self, tokens: Tokens) -> tuple[np.ndarray, np.ndarray]:
-        """Return each text's probabilities, and its score."""
+    def __call__(self, tokens: Tokens) -> Outputs:
+        """Run the graph on each text."""
         lengths, starts = tokens.lengths, tokens.starts
-        proba = np.empty((len(lengths), self._n_labels), np.float32)
-        scores = np.empty(len(lengths), np.float32)
+        outputs = [
+            np.empty((len(lengths), *shape), np.float32) for shape in self._shapes
+        ]
 
         def run(session: Any, rows: np.ndarray) -> None:
             positions = np.arange(lengths[rows[0]])
@@ -62,7 +73,8 @@ class Graph:
                 "token_type_ids": tokens.types[cells] * mask,
             }
             feed = {name: inputs[name].astype(np.int64) for name in self._input_names}
-            proba[rows], scores[rows] = session.run(None, feed)
+            for output, values in zip(outputs, session.run(None, feed), strict=False):
+                output[rows] = values
 
         batches = list(self._batches(lengths))
         n_shared = sum(lengths[rows[0]] > LONG_TEXT for rows in batches)
@@ -73,7 +85,7 @@ class Graph:
         if others := batches[n_shared:]:
             with ThreadPoolExecutor(self._n_threads) as pool:
                 list(pool.map(partial(run, self._alone), others))
-        return proba, scores
+        return Outputs(*outputs)
 
     def _batches(self, lengths: np.ndarray) -> Iterator[np.ndarray]:
         """Yield rows of like length, the longest first."""

@@ -105,6 +105,12 @@ class RowTokenizer:
         has_special_tokens = len(self._text_template) > 1
         self._shares_words = has_special_tokens and _reads_words_alone(backend)
 
+    @property
+    def ignores_case(self) -> bool:
+        """Whether a capital letter is read as the small one."""
+        normalizer = self._backend.normalizer
+        return normalizer is not None and "a" in normalizer.normalize_str("A")
+
     def __call__(self, texts: Sequence[Any], *, parallel: bool = True) -> Tokens:
         """Return the tokens of each. ``parallel`` allows a pool of threads."""
         parallel = parallel and len(texts) > 1

@@ -327,7 +327,7 @@ def test_a_short_fit_starts_from_fewer_rows(
         sizes.append(len(tokens))
         return encode_tokens(encoder, tokens, *args)
 
-    monkeypatch.setattr("hypclf._training.start.encode_tokens", encode)
+    monkeypatch.setattr("hypclf._fit.initialise.encode_tokens", encode)
     X = make_texts(40 * n_labels)[0]
     classifier.set_params(max_epochs=n_epochs, batch_size=256)
     classifier.fit(X, np.arange(len(X)) % n_labels)

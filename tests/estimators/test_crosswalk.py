@@ -16,6 +16,16 @@ def proba_by_name(clf, X=X_TEST):
     return pd.DataFrame(clf.predict_proba(X), columns=clf.label_names_)
 
 
+@pytest.fixture(params=["auto", "vectors", None])
+def keep_rows(request):
+    return request.param
+
+
+@pytest.fixture
+def on_vectors(on_vectors, keep_rows):
+    return on_vectors.set_params(keep_rows=keep_rows)
+
+
 @pytest.fixture
 def fitted(on_vectors):
     return on_vectors.fit(*classes(30, seed=1))
@@ -33,7 +43,9 @@ def test_a_rename_changes_no_probability(fitted, form):
 
 def test_a_merged_class_has_the_answers_of_its_parts(fitted):
     was_part = np.isin(fitted.predict(X_TEST), list("abc"))
+    expected = proba_by_name(fitted)[list("abc")].sum(axis=1)
     fitted.fit([], [], crosswalk=dict.fromkeys("abc", "abc"))
+    np.testing.assert_allclose(proba_by_name(fitted)["abc"], expected, atol=1e-5)
     assert np.mean(fitted.predict(X_TEST[was_part]) == "abc") >= 0.97
     assert np.mean(fitted.predict(X_TEST[~was_part]) == "abc") < 0.02
 
@@ -50,7 +62,9 @@ def test_a_split_shares_out_the_probability_and_learns_its_parts(on_vectors):
     on_vectors.fit(X, np.where(np.isin(y, ["a", "b"]), "ab", y))
     whole = proba_by_name(on_vectors)["ab"]
     parts = proba_by_name(on_vectors.fit([], [], crosswalk={"ab": ["a", "b"]}))
-    np.testing.assert_allclose(parts["a"] + parts["b"], whole, atol=1e-3)
+    # A model that has its rows is refitted. Any other keeps its head.
+    tolerance = 1e-3 if on_vectors.keep_rows is None else 0.05
+    assert np.abs(parts["a"] + parts["b"] - whole).mean() < tolerance
 
     new, others = classes(10, seed=2, names="ab"), ~np.isin(y, ["a", "b"])
     refit = clone(on_vectors).fit(np.r_[X[others], new[0]], np.r_[y[others], new[1]])
@@ -103,5 +117,33 @@ def test_tags_are_renamed_and_merged(on_vectors):
     had_part = on_vectors.predict(X)[:, np.isin(on_vectors.label_names_, ["b", "c"])]
     on_vectors.fit([], [], crosswalk={"b": "bc", "c": "bc"})
     has = on_vectors.predict(X)[:, on_vectors.label_names_ == "bc"].ravel()
-    assert has[had_part.any(axis=1)].mean() >= 0.97
-    assert has[~had_part.any(axis=1)].mean() < 0.03
+    np.testing.assert_array_equal(has, had_part.any(axis=1))
+
+
+def test_dropping_a_tag_changes_no_other(on_vectors):
+    X = 0.5 * tags(1000, seed=9)[0]  # Many get only their likeliest label.
+    on_vectors.fit(*tags(400, seed=1))
+    labels, proba = on_vectors.predict(X), on_vectors.predict_proba(X)
+    on_vectors.fit([], [], crosswalk={"a": None})
+    np.testing.assert_array_equal(on_vectors.predict(X), labels[:, 1:])
+    np.testing.assert_allclose(on_vectors.predict_proba(X), proba[:, 1:], atol=1e-6)
+
+
+def test_the_parts_of_a_split_tag_are_given_where_the_whole_was(on_vectors):
+    X = tags(500, seed=9)[0]
+    whole = on_vectors.fit(*tags(400, seed=1)).predict_proba(X)[:, 0] > 0.9
+    on_vectors.fit([], [], crosswalk={"a": ["a1", "a2"]})
+    parts = on_vectors.predict(X)[:, np.isin(on_vectors.label_names_, ["a1", "a2"])]
+    assert whole.sum() > 20
+    assert parts[whole].any(axis=1).all()
+    assert parts.any(axis=1).mean() < 0.2
+
+
+@pytest.mark.parametrize("keep_rows", ["auto", None])
+def test_a_merged_class_keeps_its_parts_through_later_rows(keep_rows):
+    clf = HypEmoClassifier(encoder="precomputed", keep_rows=keep_rows, warm_start=True)
+    clf.set_params(random_state=0).fit(*classes(30, seed=1))
+    truth = np.where(np.isin(Y_TEST, list("abc")), "abc", Y_TEST)
+    before = clf.fit([], [], crosswalk=dict.fromkeys("abc", "abc")).score(X_TEST, truth)
+    clf.fit(*classes(1, seed=2, names=NAMES[3:]))
+    assert clf.score(X_TEST, truth) > before - (0.005 if keep_rows is None else 0.03)

@@ -144,7 +144,9 @@ def test_the_score_counts_a_branch_and_skips_a_blank(clf):
 
 @pytest.mark.parametrize("scoring", [None, "accuracy"])
 def test_validation_scores_as_score_does(clf, scoring):
-    clf.set_params(scoring=scoring, max_epochs=1, learning_rate=1e-4)
+    clf.set_params(
+        scoring=scoring, max_epochs=1, learning_rate=1e-4, precision="float32"
+    )
     clf.fit(X[:8], y[:8], X_val=X, y_val=MIXED)
     assert clf.history_[0]["valid_score"] == pytest.approx(clf.score(X, MIXED))
     assert clf.score(X, MIXED) < 1
@@ -186,6 +188,7 @@ def test_a_fit_on_mixed_labels_resumes(clf, tmp_path):
             if epochs == [1, 2]:
                 raise KeyboardInterrupt
 
+    clf.set_params(device="cpu")  # On a GPU, a callback turns graphs off.
     epochs, expected = [], clone(clf).fit(X, MIXED).predict_proba(X_NEW)
     clf.set_params(checkpoint_dir=tmp_path, skorch_callbacks=[CtrlC()])
     with pytest.raises(KeyboardInterrupt):

@@ -127,4 +127,4 @@ def test_a_saved_model_reads_pairs_with_or_without_segment_ids(
 
 def test_a_warm_start_keeps_the_shared_layers_activation(clf, texts, indicator):
     clf.fit(texts, indicator).set_params(warm_start=True, skip_connection=False)
-    assert clf.fit(texts, indicator).module_.head.shared_relu
+    assert clf.fit(texts[:8], indicator[:8]).module_.head.shared_relu

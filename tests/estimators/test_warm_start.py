@@ -54,7 +54,9 @@ def blobs(n_each, seed):
 @pytest.mark.parametrize("cls", [HypEmoClassifier, GroupedBertClassifier])
 def test_a_head_that_began_at_random_takes_a_new_class(cls):
     (features, labels), (unseen, truth) = blobs(20, 1), blobs(100, 2)
-    clf = cls(encoder="precomputed", head_init="random", warm_start=True)
+    clf = cls(
+        encoder="precomputed", head_init="random", warm_start=True, keep_rows=None
+    )
     old = labels != "c9"
     clf.set_params(random_state=0).fit(features[old], labels[old])
     before = clf.decision_function(unseen)
@@ -68,7 +70,8 @@ def test_a_head_that_began_at_random_takes_a_new_class(cls):
 @pytest.mark.parametrize("cls", [HypEmoClassifier, GroupedBertClassifier])
 @pytest.mark.parametrize("n_classes", [12, 6])
 def test_new_rows_of_known_classes_improve_them(cls, n_classes):
-    clf = cls(encoder="precomputed", warm_start=True, random_state=0).fit(*blobs(2, 1))
+    clf = cls(encoder="precomputed", random_state=0).fit(*blobs(2, 1))
+    clf.set_params(warm_start=True)
     before, (features, labels) = clf.score(*blobs(200, 2)), blobs(20, 3)
     some = np.isin(labels, clf.classes_[:n_classes])
     assert clf.fit(features[some], labels[some]).score(*blobs(200, 2)) > before + 0.03
@@ -102,8 +105,10 @@ def test_a_new_label_joins_several(classifier):
 
 def test_a_failed_warm_start_leaves_the_model_as_it_was(classifier):
     expected = classifier.set_params(warm_start=True).fit(X, y).predict_proba(X)
+    examples = classifier.examples_
     with pytest.raises(FloatingPointError):
-        classifier.set_params(learning_rate=1e30).fit(X, y)
+        classifier.set_params(learning_rate=1e30).fit(X_NEW, Y_NEW)
+    pd.testing.assert_frame_equal(classifier.examples_, examples)
     np.testing.assert_array_equal(classifier.predict_proba(X), expected)
 
 
@@ -154,9 +159,10 @@ def test_a_warm_start_resumes_from_its_checkpoint(classifier, tmp_path):
                 raise KeyboardInterrupt
 
     classifier.set_params(warm_start=True, max_epochs=2).fit(X[OLD], y[OLD])
-    epochs, expected = [], copy.deepcopy(classifier).fit(X, y).predict_proba(X)
+    epochs, expected = [], copy.deepcopy(classifier).fit(X_NEW, Y_NEW).predict_proba(X)
     classifier.set_params(checkpoint_dir=tmp_path, skorch_callbacks=[CtrlC()])
     with pytest.raises(KeyboardInterrupt):
-        classifier.fit(X, y)
-    np.testing.assert_array_equal(classifier.fit(X, y).predict_proba(X), expected)
+        classifier.fit(X_NEW, Y_NEW)
+    classifier.fit(X_NEW, Y_NEW)
+    np.testing.assert_array_equal(classifier.predict_proba(X), expected)
     assert epochs == [1, 2, 2]

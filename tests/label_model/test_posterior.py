@@ -7,7 +7,6 @@ from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
 from hypclf._label_model import posterior
-from hypclf._label_model.belief import Belief
 from hypclf._label_model.discriminant import Discriminant, cross_validate
 from hypclf._label_model.posterior import Parameters, Prior
 from hypclf._label_model.statistics import Statistics
@@ -92,19 +91,22 @@ def test_the_start_is_as_sure_as_new_rows_bear_out(world, scale):
     prior, means = world
     rows, (unseen, truth) = draw(scale * means, 5), draw(scale * means, 20, seed=3)
     found = Statistics.of(*rows)
-    parameters, sharpness = cross_validate(
-        *rows, prior, posterior.fit_parameters(found, prior), np.zeros(N_CLASSES)
+    parameters, logit_scale, _ = cross_validate(
+        *rows,
+        prior,
+        posterior.fit_parameters(found, prior),
+        np.zeros(N_CLASSES),
+        may_hold_out=np.ones(len(rows[0]), dtype=bool),
     )
     scores = Discriminant.of(found, prior, parameters).scores(unseen)
-    proba = softmax(sharpness * scores, axis=1)
+    proba = softmax(logit_scale * scores, axis=1)
     accuracy = np.mean(proba.argmax(axis=1) == truth.argmax(axis=1))
     assert proba.max(axis=1).mean() == pytest.approx(accuracy, abs=0.04)
 
 
 def test_drawn_vectors_have_the_statistics_that_they_came_from(world):
-    prior, means = world
+    _, means = world
     found = Statistics.of(*draw(means, 30))
-    belief = Belief.fit(found.followed_by(Statistics.empty(1, WIDTH)), prior)
-    drawn = belief.draw(np.full(4000, 7), np.random.default_rng(0))
-    np.testing.assert_allclose(drawn.mean(axis=0), belief.means[7], atol=0.01)
+    drawn = found.draw(np.full(4000, 7), np.random.default_rng(0))
+    np.testing.assert_allclose(drawn.mean(axis=0), found.means[7], atol=0.01)
     assert drawn.var(axis=0).sum() == pytest.approx(TRUTH.noise, rel=0.03)

@@ -196,4 +196,4 @@ def test_a_series_of_codes_is_refused_until_it_is_described(pattern, tiny_encode
 def test_a_few_numbered_names_among_words_are_readable():
     classes = ["type 1 diabetes", "type 2 diabetes", "asthma", "gout"]
     space, _, _ = fit_labels([], 0, classes=classes)
-    assert not space.unreadable(None).any()
+    assert all(space.phrases(None))

@@ -234,15 +234,15 @@ class TestPhrases:
         space = space_of([0, 1, 2, 3], ["freeze_account", "PlayMusic", "pin", "tax"])
         descriptions = {"pin": " a code", 3: "a levy", "absent": "x", 1: np.nan}
         expected = ["freeze account", "Play Music", "a code", "a levy"]
-        assert space.phrases(descriptions) == expected
+        assert space.titles(descriptions) == expected
 
     def test_bare_codes_have_phrases_only_if_all_are_described(self):
         space = space_of([3, 7])
-        assert space.phrases(None) is None
-        assert space.phrases({7: "b", 3: "a"}) == ["a", "b"]
+        assert space.titles(None) is None
+        assert space.titles({7: "b", 3: "a"}) == ["a", "b"]
         for descriptions in ({3: "a"}, {"glad": "a", "sad": "b"}):
             with pytest.raises(ValueError, match="label_names="):
-                space.phrases(descriptions)
+                space.titles(descriptions)
 
     @pytest.mark.parametrize(
         ("descriptions", "message"),
@@ -251,13 +251,13 @@ class TestPhrases:
             ({"0": "a"}, "matches no label"),
             ({"joy": "a"}, "matches no label"),
             ({"glad": "a", 0: "b"}, "more than once: 'glad'"),
-            ({"glad": ["a", "b"]}, "one string"),
+            ({"glad": ["a", 3]}, "a string or a list of strings"),
             (["a", "b", "c"], "should be a dict"),
         ],
     )
     def test_descriptions_that_would_be_lost_are_refused(self, descriptions, message):
         with pytest.raises((ValueError, TypeError), match=message):
-            space_of(FRAME).phrases(descriptions)
+            space_of(FRAME).titles(descriptions)
 
 
 class TestSpreadsheets:

@@ -3,7 +3,7 @@ import pytest
 
 from hypclf._nn.encoder import Encoder
 from hypclf._targets.targets import ClassTargets
-from hypclf._training.batches import Examples, ShuffledBatches
+from hypclf._training.batches import ShuffledBatches, TrainingSet
 
 N_ROWS, BATCH_SIZE, N_BATCHES = 403, 8, 51
 
@@ -14,7 +14,7 @@ def examples(tiny_encoder):
     encoder = Encoder.from_pretrained(tiny_encoder, pooling="mean", max_length=64)
     tokens = encoder.tokenizer(["so " * (1 + row % 50) for row in range(N_ROWS)])
     targets = ClassTargets(np.arange(N_ROWS), N_ROWS)
-    return Examples(tokens, targets, np.ones(N_ROWS, np.float32))
+    return TrainingSet(tokens, targets, np.ones(N_ROWS, np.float32))
 
 
 def epoch(examples, step, by_length):

@@ -6,16 +6,18 @@ from sklearn.metrics import f1_score
 
 from hypclf._targets.targets import ClassTargets, MultiLabelTargets
 from hypclf._training import calibration
-from hypclf._training.batches import Examples
+from hypclf._training.batches import TrainingSet
 
 
 def tune(logits, targets, weights, n_chunks=3):
-    examples = Examples(logits, MultiLabelTargets.judged(csr_array(targets)), weights)
+    examples = TrainingSet(
+        logits, MultiLabelTargets.judged(csr_array(targets)), weights
+    )
     return calibration.tune_thresholds(np.array_split(logits, n_chunks), examples)
 
 
 def fit_temperature(logits, codes, weights, n_chunks=3):
-    examples = Examples(logits, ClassTargets(codes.astype(np.int64), 2), weights)
+    examples = TrainingSet(logits, ClassTargets(codes.astype(np.int64), 2), weights)
     return calibration.fit_temperature(
         lambda: np.array_split(logits, n_chunks), examples
     )

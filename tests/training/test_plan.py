@@ -56,7 +56,8 @@ def test_a_warm_start_and_a_given_rate_are_not_raised(
 ):
     monkeypatch.setattr("hypclf._training.plan._rate_for_size", lambda _: 4e-5)
     classifier.set_params(learning_rate="auto", warm_start=True)
-    rates = [peak_rate(classifier, texts, labels, 10) for _ in range(2)]
+    doubled = [f"{text} {number}" for number, text in enumerate(texts)]
+    rates = [peak_rate(classifier, X, labels, 10) for X in (texts, doubled)]
     assert rates == pytest.approx([1e-4, 4e-5])
     classifier.set_params(learning_rate=2e-5, warm_start=False)
     assert peak_rate(classifier, texts, labels, 10) == pytest.approx(2e-5)

@@ -26,7 +26,7 @@ def fit_on_a_terminal(classifier, texts, labels, monkeypatch):
 
 def test_one_bar_shows_loss_score_and_time_left(fit_on_a_terminal):
     shown = fit_on_a_terminal()
-    last = next(line for line in reversed(shown.split("\r")) if line.strip())
+    last = next(line for line in reversed(shown.split("\r")) if "epoch" in line)
     assert all(word in last for word in ("epoch 4/4", "loss", "score", "left"))
     assert "\n" not in shown
 

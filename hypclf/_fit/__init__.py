@@ -1,0 +1,1 @@
+"""Making a model from its examples. `make.py` has the order of the steps."""
