@@ -35,6 +35,7 @@ ENCODERS = {
     "roberta": "FacebookAI/roberta-base",
     "modernbert": "answerdotai/ModernBERT-base",
 }
+KEEP_ROWS = {"kept": "vectors", "texts": "texts"}  # by the end of a model's name
 KINDS_OF_LABEL = ["0", "0+unlabelled", "0+branches"]
 
 # The baselines' best settings on validation rows. Those of the intents are from
@@ -59,7 +60,11 @@ EXPERIMENTS = [
         for case in [*FEW_INTENTS, f"{ED}/10"]
         for model in ("plain", "setfit")
     ),
-    *(f"{case}/mpnet" for case in FEW_INTENTS),
+    *(f"{case}/{model}" for case in FEW_INTENTS for model in ("mpnet", "mpnet_kept")),
+    *(f"{data}/{rows}/kept" for data in ROWS for rows in ROWS[data]),
+    "naics/all/frozen",
+    "naics/all/frozen_kept",
+    "naics/all/frozen_texts",
     *(f"{case}/{model}" for case in PAPERS_DATA for model in ("roberta", "paper")),
     "valueeval/all/paper_thresholds",
     "banking77/5/roberta",
@@ -117,6 +122,10 @@ def make_model(experiment: str, task: Task, bench: Bench, seed: int):
     data, rows, model = experiment.split("/")
     clf = default_classifier(task, bench, seed)
     settings = shared_settings(task, bench, seed)
+    first, _, last = model.rpartition("_")
+    if last in KEEP_ROWS:
+        clf = make_model(f"{data}/{rows}/{first or 'hypclf'}", task, bench, seed)
+        return clf.set_params(keep_rows=KEEP_ROWS[last])
     match model:
         case "hypclf" if rows in KINDS_OF_LABEL:
             return clf.set_params(classes="leaves")

@@ -10,7 +10,7 @@ from hypclf._model.model import Model
 from hypclf._model.prediction import Runtime, infer
 from hypclf._model.rows import Rows
 from hypclf._targets.targets import MultiLabelTargets
-from hypclf.serving import ExampleIndex, KnownTexts
+from hypclf.serving import ExampleIndex, KnownTexts, logit
 
 from .parts import Parts
 
@@ -52,8 +52,12 @@ def _margins(model: Model, rows: Rows, runtime: Runtime) -> np.ndarray:
         start += len(targets)
         if isinstance(targets, MultiLabelTargets):
             assert answers.margins is not None
+            assert answerer.thresholds is not None
+            # A known text's probabilities are put past their thresholds too.
+            leads = answers.logits - logit(answerer.thresholds.values)
             signs = 2 * targets.loss_input() - 1
-            margins.append(np.nanmin(signs * answers.margins, axis=1))
+            least = np.minimum(signs * answers.margins, signs * leads)
+            margins.append(np.nanmin(least, axis=1))
         else:
             allowed = targets.loss_input()
             own = np.where(allowed, answers.logits, -np.inf).max(axis=1)

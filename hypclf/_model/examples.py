@@ -81,7 +81,9 @@ def index_examples(phrases: Phrases, rows: Rows | None) -> ExampleIndex:
         is_exact = np.append(is_exact, rows.targets.is_exact)
         texts += rows.texts.tolist()
         if len(rows):  # A usual row weighs as much as a phrase.
-            weights = np.append(weights, rows.weights / np.median(rows.weights))
+            own = rows.weights / np.median(rows.weights)
+            # A vote for some tags counts against all others, even those not judged.
+            weights = np.append(weights, np.where(rows.targets.has_gaps, 0, own))
         indices = np.append(indices, rows.indices)
     return ExampleIndex(
         vectors=np.concatenate(vectors) if vectors else np.empty((0, 1), np.float16),

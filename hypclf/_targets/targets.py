@@ -74,6 +74,11 @@ class Targets(ABC):
         """Which rows are known to have none of the labels."""
         return np.zeros(len(self), dtype=bool)
 
+    @property
+    def has_gaps(self) -> np.ndarray:
+        """Which rows have a cell that was not judged."""
+        return np.zeros(len(self), dtype=bool)
+
     def judged_weights(self, weights: np.ndarray) -> np.ndarray:
         """Return, for each label, the total weight of the rows judged on it."""
         return np.full(self.memberships.shape[1], weights @ self.is_exact)
@@ -325,6 +330,10 @@ class MultiLabelTargets(Targets):
     @property
     def has_no_label(self) -> np.ndarray:
         return (self._n_gaps == 0) & (self.flags.sum(axis=1) == 0)
+
+    @property
+    def has_gaps(self) -> np.ndarray:
+        return self._n_gaps > 0
 
     @property
     def gaps(self) -> sparse.csr_array:

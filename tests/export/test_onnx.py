@@ -215,7 +215,7 @@ def test_int8_is_near_and_replaces_an_export_but_not_other_files(careful, folder
 def quick_graph(exported, monkeypatch):
     """Copy the graph that was traced before, in place of tracing one."""
 
-    def copy(model, path, precision):
+    def copy(model, path, precision, outputs):
         shutil.copy(exported / serving.GRAPH, path)
 
     monkeypatch.setattr(onnx, "write_graph", copy)
@@ -375,8 +375,8 @@ def test_an_export_keeps_merges_and_corrections(tiny_encoder, tmp_path, several)
 
     clf = GroupedBertClassifier(encoder=tiny_encoder, warm_start=True, **QUICK)
     clf.fit(X, as_y(y)).fit(["so proud"], as_y(["sad"]), crosswalk={"glad": "proud"})
-    assert clf.module_.head.merges is not None
-    assert clf.module_.head.exceptions is not None
+    correction = clf.module_.head.correction
+    assert len(correction.labels) > correction.n_labels  # The merged label has two.
 
     hypclf.export_onnx(clf, tmp_path)
     served, texts = OnnxClassifier(tmp_path), [*NEW[:40], "so proud"]

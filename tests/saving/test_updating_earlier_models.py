@@ -35,7 +35,7 @@ def test_a_correction_holds_until_a_row_relabels_its_text(name, tmp_path):
     n_stored = len(clf.module_.head.exceptions.labels)
 
     # Other rows, with one label, pull the head away from the corrections.
-    others = [f"{text} now" for text in load_demo_emotions().data[5::9]]
+    others = [text for text in load_demo_emotions().data[5::9] if text not in texts]
     if "precomputed" in name:
         others = np.random.default_rng(0).normal(size=(len(others), 8))
     label = clf.label_names_[-1]

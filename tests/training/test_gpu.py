@@ -79,7 +79,8 @@ def assert_alike(one, other, inputs=X[:32], atol=5e-3):
 
 def assert_trains_alike(clf, X=X, y=y):
     """Check that in bfloat16 a GPU's encoder ends up where a CPU's does."""
-    both = twins(clf.set_params(precision="bfloat16"))
+    # Rounding could change a hierarchy that is induced, and with it the margins.
+    both = twins(clf.set_params(precision="bfloat16", hierarchy=None))
     found, expected = (twin.fit(X, y).transform(X) for twin in both)
     untrained = hypemo(encoder=clf.encoder, classes=LABELS, device="cpu").fit([], [])
     change = np.linalg.norm(expected - untrained.transform(X))

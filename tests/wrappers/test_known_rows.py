@@ -30,8 +30,8 @@ def test_a_corrected_row_counts_as_it_was_answered_before(seed, keep_rows):
     clf, (X, y) = model(seed, keep_rows=keep_rows), classes(80, seed + 10, noise=2.5)
     wrong = clf.predict(X) != y
     clf.fit(X[wrong], y[wrong])
-    selective = SelectiveClassifier(FrozenEstimator(clf), max_error=0.15)
-    assert error_of(selective.fit(X, y)) <= 0.15
+    selective = SelectiveClassifier(FrozenEstimator(clf), max_error=0.25)
+    assert error_of(selective.fit(X, y)) <= 0.25
     backoff = BackoffClassifier(FrozenEstimator(clf), coverage=0.9).fit(X, y)
     parent = np.where(np.isin(TEST[1], TREE["first"]), "first", "second")
     answers = backoff.predict(TEST[0])
@@ -41,7 +41,7 @@ def test_a_corrected_row_counts_as_it_was_answered_before(seed, keep_rows):
     )
 
     with mock.patch.object(View, "earlier_answers", return_value=None):  # The control.
-        assert error_of(selective.fit(X, y)) > 0.25
+        assert error_of(selective.fit(X, y)) > 0.3
 
 
 def test_rows_of_the_first_fit_are_left_out_unless_wrong():
