@@ -8,7 +8,7 @@ import warnings
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,18 @@ _TOLERANCE, _LEAST_AGREEMENT = 1e-4, 0.9
 _N_LABELS_TO_CHECK = 64
 # The oldest versions that serve a folder. tokenizers 1.0 has another interface.
 _REQUIREMENTS = "numpy>=1.23\nonnxruntime>=1.19,<2\ntokenizers>=0.20,<1\n"
+
+
+class _Run(NamedTuple):
+    """What a model gives for the texts that check an export."""
+
+    proba: np.ndarray
+    answers: np.ndarray
+
+    def abstaining(self, threshold: float) -> Self:
+        """Answer as a selective classifier does: a class's position, or else -1."""
+        is_sure = serving.is_above(self.proba, threshold)
+        return self._replace(answers=np.where(is_sure, self.proba.argmax(axis=1), -1))
 
 
 @validate_params(
@@ -106,7 +118,8 @@ def export_onnx(
         _write_files(parts, draft, precision, gives_logits=steps.has_steps)
         (draft / serving.EXAMPLES).write_bytes(serving.write_examples(examples, known))
         served = _with_settings(draft, settings)
-        report = _compare(served, parts, X)
+        found, expected = _run_both(served, parts, X)
+        report = _compare(found, expected)
         if precision == "float32":
             _check_exact(report)
         elif X_check is None:  # Made-up texts say nothing of how often int8 differs.
@@ -116,13 +129,15 @@ def export_onnx(
         if parts.selective is None or rows is None:
             return report
 
+        # The view's core still says which of the rows the model has learned.
         threshold, answer_rate = certify(
             replace(rows, view=replace(rows.view, estimator=served)),
             parts.selective.max_error_,
             parts.selective.confidence_,
         )
         settings["selective"]["threshold"] = finite(threshold)
-        report = _compare(_with_settings(draft, settings), parts, X)
+        _with_settings(draft, settings)
+        report = _compare(found.abstaining(threshold), expected)
         return report | {"answer_rate": answer_rate}
 
 
@@ -189,20 +204,33 @@ def _with_settings(draft: Path, settings: dict[str, Any]) -> serving.OnnxClassif
         raise ValueError(f"The exported graph does not load: {error}") from error
 
 
-def _compare(served: serving.OnnxClassifier, parts: Parts, X: Any) -> dict[str, float]:
-    """Run the folder beside the estimator."""
+def _run_both(
+    served: serving.OnnxClassifier, parts: Parts, X: Any
+) -> tuple[_Run, _Run]:
+    """Run the folder, and then the estimator."""
     with warnings.catch_warnings(action="ignore"):  # of the odd texts
         try:
-            proba, answers = served.predict_proba(X), served.predict(X)
+            found = _run(served, parts, X)
         except Exception as error:
             raise ValueError(f"The exported graph does not run: {error}") from error
-        reference = _in_float32(parts)
         with full_float32():
-            difference = float(np.abs(proba - reference.predict_proba(X)).max())
-            expected = reference.predict(X)
+            return found, _run(_in_float32(parts), parts, X)
+
+
+def _run(model: Any, parts: Parts, X: Any) -> _Run:
+    """Encode the texts a second time only where the probabilities do not decide."""
+    proba = model.predict_proba(X)
+    if parts.backoff is not None or parts.model.labels.multilabel:
+        return _Run(proba, model.predict(X))
+    run = _Run(proba, proba.argmax(axis=1))
+    return run.abstaining(parts.selective.threshold_) if parts.selective else run
+
+
+def _compare(found: _Run, expected: _Run) -> dict[str, float]:
+    difference = float(np.abs(found.proba - expected.proba).max())
     if math.isnan(difference):
         raise ValueError("The exported graph gives NaN, so nothing was written.")
-    same = (answers == expected).reshape(len(answers), -1).all(axis=1)
+    same = (found.answers == expected.answers).reshape(len(found.proba), -1).all(axis=1)
     return {"agreement": float(same.mean()), "max_difference": difference}
 
 

@@ -121,3 +121,26 @@ def test_a_selective_classifier_keeps_its_promise(clf, tmp_path, precision):
     assert settings["selective"]["threshold"] == again.threshold_ != coder.threshold_
     assert report["answer_rate"] == again.answer_rate_
     assert served.predict(NEW).tolist() == again.predict(NEW).tolist()
+
+
+def test_int8_counts_a_corrected_row_as_it_was_answered_before(tiny_encoder, tmp_path):
+    clf = fitted(tiny_encoder, warm_start=True, n_trainable_layers=0)
+    held = np.array(list(dict.fromkeys(text for text in NEW if text not in X)), object)
+    ranks = clf.predict_proba(held).max(axis=1).argsort().argsort() / len(held)
+    labels = clf.predict(held)
+    wrong = np.flatnonzero(
+        np.random.default_rng(0).random(len(held)) < (1 - ranks) ** 3
+    )
+    labels[wrong] = np.where(labels[wrong] == "sad", "glad", "sad")
+    # With so little weight the head stays, and only these texts' answers change.
+    clf.fit(held[wrong], labels[wrong], np.full(len(wrong), 1e-3))
+
+    coder = SelectiveClassifier(FrozenEstimator(clf), max_error=0.15).fit(held, labels)
+    checks = {"X_check": held, "y_check": labels}
+    report = hypclf.export_onnx(coder, tmp_path, precision="int8", **checks)
+    assert 0.3 < coder.answer_rate_ < 0.9
+    assert report["answer_rate"] == pytest.approx(coder.answer_rate_, abs=0.05)
+    # The folder alone does not know which rows were corrected, and gets them right.
+    naive = SelectiveClassifier(FrozenEstimator(Fitted(OnnxClassifier(tmp_path))))
+    naive.set_params(max_error=0.15).fit(held, labels)
+    assert naive.answer_rate_ > report["answer_rate"] + 0.1
