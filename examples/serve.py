@@ -24,3 +24,9 @@ class Request(BaseModel):
 @app.post("/predict")
 def predict(request: Request) -> dict[str, list]:
     return {"labels": classifier.predict(request.texts).tolist()}
+
+
+@app.post("/suggest")
+def suggest(request: Request) -> dict[str, list]:
+    """Give each text's likeliest labels, with their titles and nearest examples."""
+    return {"suggestions": classifier.suggest(request.texts, k=3)}

@@ -47,7 +47,7 @@ from hypclf._targets.space import LabelSpace
 from hypclf._targets.targets import Targets
 from hypclf._view.roles import EarlierAnswers, OwnClassifier
 from hypclf._warnings import one_call
-from hypclf.serving import Answers, Suggestions, Text, find, logit
+from hypclf.serving import Answers, Text, find, logit
 
 from .attributes import ModelAttribute
 
@@ -417,8 +417,10 @@ class TextClassifier(
             earlier_answers(self._model, self._inputs(X)) if self._model.rows else None
         )
 
-    def _suggestions(self, X: Any, k: int) -> Suggestions:
-        return nearest_examples(self._model, self._inputs(X), self._placed(), k)
+    def _suggestions(
+        self, X: Any, k: int, proba: np.ndarray | None = None
+    ) -> np.ndarray:
+        return nearest_examples(self._model, self._inputs(X), self._placed(), k, proba)
 
     def _distilled(self, texts: list[Text], n_layers: int, seed: int) -> Self:
         """Return a classifier of fewer layers, trained on this one's probabilities."""

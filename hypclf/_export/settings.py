@@ -21,7 +21,7 @@ def settings_of(parts: Parts, precision: str, steps: Answerer) -> dict[str, Any]
     """Describe, in JSON's values, all that the graphs and the tokenizer do not."""
     model, selective, cascade = parts.model, parts.selective, parts.cascade
     rule, tokenizer, names = model.rule, parts.encoder.tokenizer, model.columns.names
-    hierarchy = model.relations.hierarchy
+    hierarchy = view_of(parts.backoff or parts.classifier).find_hierarchy()
     rows_in_memory = 1 + CELLS_PER_CHUNK // len(rule.classes_)
     settings = {
         "classes": rule.classes_.tolist(),

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hypclf._view.roles import EarlierAnswers
-from hypclf.serving import ExampleIndex, Suggestions, find, suggest
+from hypclf.serving import ExampleIndex, find, suggest
 
 from .answering import answer, answerer_of, voters_of
 from .examples import digests_of, index_examples, narrowed, present_rows
@@ -16,19 +16,23 @@ from .rows import N_EARLIER_CLASSES
 
 
 def nearest_examples(
-    model: Model, inputs: Inputs, runtime: Runtime, k: int
-) -> Suggestions:
-    """Return each text's ``k`` likeliest labels, with their nearest phrase or row."""
+    model: Model, inputs: Inputs, runtime: Runtime, k: int, proba: np.ndarray | None
+) -> np.ndarray:
+    """Return each text's ``k`` likeliest labels, with their nearest phrase or row.
+
+    ``proba``, if given, ranks the labels in place of the model's own probabilities.
+    """
     examples, remap = _all_examples(model, runtime), answerer_of(model).remap
-    return Suggestions.concatenate(
-        [
-            suggest(answers.proba(), narrowed(vectors), k, examples, remap)
-            for answers, vectors in answer(model, inputs, runtime)
-        ]
-    )
+    parts, start = [], 0
+    for answers, vectors in answer(model, inputs, runtime):
+        own = answers.proba() if proba is None else proba[start : start + len(vectors)]
+        parts.append(suggest(own, narrowed(vectors), k, model.titles, examples, remap))
+        start += len(vectors)
+    return np.concatenate(parts)
 
 
 def _all_examples(model: Model, runtime: Runtime) -> ExampleIndex:
+    """Return the phrases and all the kept rows, whether or not they vote."""
     if model.blend is not None and (model.rows_vote or not model.rows):
         return voters_of(model)
     if "examples" not in model.derived:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from hypclf._inputs.label_names import readable
 from hypclf._inputs.texts import Columns
 from hypclf._nn.network import Network
 from hypclf._targets.space import LabelSpace
@@ -127,12 +128,26 @@ class Model:
         )
         return int(n_kept) + (self.baseline.n_rows if self.baseline else 0)
 
-    @property
+    @cached_property
     def titles(self) -> list[str | None]:
-        """Each label's first phrase. A merged label has that of its first part."""
+        """Each label's first phrase.
+
+        After a crosswalk, a new name has the title of a part that was described. A part
+        whose only phrase was its old name has no title to hand on.
+        """
         fitted = [own[0] if own else None for own in self.phrases.by_label()]
-        parts = self.lineage.tocsc()
-        return [fitted[part] for part in parts.indices[parts.indptr[:-1]]]
+        if self.remapping is None:
+            return fitted
+        old_keys, keys = self.fitted_labels.keys, self.labels.keys
+        titles = [own[0] if own else None for own in self.labels.phrases(None)]
+        pairs = list(zip(*self.lineage.nonzero(), strict=True))
+        for part, label in reversed(pairs):
+            if fitted[part] not in (None, readable(old_keys[part])):
+                titles[label] = fitted[part]
+        for part, label in pairs:
+            if old_keys[part] == keys[label]:
+                titles[label] = fitted[part]
+        return titles
 
     @property
     def is_fine_tuned(self) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 
 from hypclf._targets.space import LabelSpace
 from hypclf._targets.targets import Targets
-from hypclf.serving import Suggestions
 
 
 class EarlierAnswers(NamedTuple):
@@ -48,8 +47,13 @@ class OwnClassifier(ABC):
         """Look the texts up among the kept rows, if there are any."""
 
     @abstractmethod
-    def _suggestions(self, X: Any, k: int) -> Suggestions:
-        """Return each text's likeliest labels, with the nearest example of each."""
+    def _suggestions(
+        self, X: Any, k: int, proba: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return each text's likeliest labels, with the nearest example of each.
+
+        ``proba``, if given, ranks the labels in place of its own probabilities.
+        """
 
     @abstractmethod
     def _vectors_and_proba(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -73,6 +77,10 @@ class Wrapper(ABC):
     @abstractmethod
     def _other_answers(self) -> list[Any]:
         """What ``predict`` may give besides labels, such as "abstain"."""
+
+    @abstractmethod
+    def _check_calibration(self) -> None:
+        """Refuse to go on unless the classifier is the one that was calibrated."""
 
     @property
     def _proba_stamp(self) -> int:

@@ -209,6 +209,25 @@ class View:
             return None
         return self.core._earlier_answers(self.core_inputs(X))
 
+    def suggestions(self, X: Any, k: int) -> np.ndarray:
+        """Give each row's likeliest labels, with the nearest example of each."""
+        core = self.core
+        if not isinstance(core, OwnClassifier | OnnxClassifier):
+            raise TypeError(
+                f"Got a {type(core).__name__}, which has no examples to cite. Pass a "
+                "HypEmoClassifier or a GroupedBertClassifier, or use top_labels."
+            )
+        for wrapper in self.wrappers:
+            wrapper._check_calibration()
+        is_changed = any(wrapper._proba_stamp for wrapper in self.wrappers)
+        if isinstance(core, OnnxClassifier) or not is_changed:
+            return core._suggestions(self.core_inputs(X), k)
+        parts = []
+        for part, proba in self.proba_chunks(X):
+            rows = self.core_inputs(take(X, np.arange(part.start, part.stop)))
+            parts.append(core._suggestions(rows, k, proba))
+        return np.concatenate(parts)
+
     def vectors(self, X: Any) -> Any:
         """Give what the steps, and then the classifier if it can, transform X into."""
         X = self.core_inputs(X)

@@ -31,7 +31,7 @@ from .folder import (
     model_files,
 )
 from .graph import LONG_TEXT, disable_telemetry
-from .suggestions import Suggestions, suggest
+from .suggestions import suggest, suggestion_columns
 from .texts import Text, clean_text, text_digests
 from .tokens import RowTokenizer
 from .vote import Blend, Vote, neighbour_term

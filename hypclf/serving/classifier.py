@@ -24,7 +24,7 @@ from .folder import (
     settings_in,
 )
 from .graph import Graph, Outputs, allowed_cores
-from .suggestions import Suggestions, suggest
+from .suggestions import suggest, suggestion_dicts
 from .texts import Text, as_cells, clean_text, text_digests
 from .tokens import RowTokenizer, Tokens
 from .wrappers import climb, is_above, with_abstention
@@ -61,7 +61,8 @@ class OnnxClassifier:
     label_names_ : list of str or None
         The name of each, where the model had names.
     label_titles_ : list of str or None
-        The first phrase of each, or None for a label that has none.
+        The first phrase of each, or None for a label that has none. Folders of
+        formats 1 and 2 have neither titles nor a hierarchy.
     hierarchy_ : list of tuple or None
         The hierarchy's (parent, child) pairs, where the model had one.
     """
@@ -195,12 +196,13 @@ class OnnxClassifier:
             ``row``, ``label``, ``title``, ``proba``, ``example``, ``kind`` and
             ``similarity``. The last three are None for a label with no example.
         """
-        found = self._suggestions(X, k)
-        is_tagger = self._answerer.thresholds is not None
-        labels = (is_tagger and self.label_names_) or self.classes_.tolist()
-        return found.to_dicts(labels, self.label_titles_)
+        if not isinstance(k, int | np.integer) or k < 1:
+            raise ValueError(f"k should be a whole number of 1 or more; got {k!r}.")
+        names = self.label_names_
+        labels = self.classes_ if names is None else np.array(names, object)
+        return suggestion_dicts(self._suggestions(X, k), labels)
 
-    def _suggestions(self, X: Any, k: int) -> Suggestions:
+    def _suggestions(self, X: Any, k: int) -> np.ndarray:
         if (examples := self._examples) is None:
             raise ValueError(
                 f"{self._folder} is from an earlier release, and holds no examples. "
@@ -210,11 +212,10 @@ class OnnxClassifier:
         def compute(own: _Texts) -> np.ndarray:
             outputs = self._graph(own.tokens)
             proba = self._probabilities(own, outputs)
-            found = suggest(proba, outputs.vectors, k, examples, self._answerer.remap)
-            return np.rec.fromarrays(list(found))
+            titles, remap = self.label_titles_, self._answerer.remap
+            return suggest(proba, outputs.vectors, k, titles, examples, remap)
 
-        joined = self._for_each_row(X, compute)
-        return Suggestions(*(joined[name] for name in joined.dtype.names or ()))
+        return self._for_each_row(X, compute)
 
     def _for_each_row(
         self, X: Any, compute: Callable[[_Texts], np.ndarray]

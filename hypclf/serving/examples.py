@@ -93,10 +93,14 @@ class ExampleIndex:
             distinct[:, None], np.split(order, starts)[1:], strict=True
         ):
             _, own = self._members.members(parts.members(label)[1] if parts else label)
-            if len(own):
-                products = queries[cells // labels.shape[1]] @ self._unit_vectors[own].T
-                examples.flat[cells] = own[products.argmax(axis=1)]
-                cosines.flat[cells] = products.max(axis=1)
+            if not len(own):
+                continue
+            candidates, size = self._unit_vectors[own].T, 1 + _PAIRS_PER_RUN // len(own)
+            for start in range(0, len(cells), size):
+                run = cells[start : start + size]
+                products = queries[run // labels.shape[1]] @ candidates
+                examples.flat[run] = own[products.argmax(axis=1)]
+                cosines.flat[run] = products.max(axis=1)
         return examples, cosines.clip(-1, 1)
 
     def cite(self, example: int) -> Text | int | None:

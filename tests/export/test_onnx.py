@@ -23,6 +23,7 @@ import hypclf
 from hypclf import BackoffClassifier, GroupedBertClassifier, HypEmoClassifier, serving
 from hypclf._export import onnx
 from hypclf._nn.encoder import PACKED_MODELS
+from hypclf.inspection import top_labels
 from hypclf.serving import OnnxClassifier
 
 pytestmark = pytest.mark.filterwarnings(
@@ -346,6 +347,8 @@ def test_the_web_app_answers_several_threads(careful, exported, monkeypatch):
         )
         for start, reply in enumerate(replies):
             assert reply.json() == {"labels": expected[start:]}
+        reply = client.post("/suggest", json={"texts": X[:2]})
+        assert reply.json() == {"suggestions": OnnxClassifier(exported).suggest(X[:2])}
         assert client.post("/predict", json={"texts": []}).status_code == 422
 
 
@@ -353,7 +356,8 @@ ELSEWHERE = """
 import importlib.util, json, sys
 from serving import OnnxClassifier
 assert not any(map(importlib.util.find_spec, ["hypclf", "torch", "sklearn"]))
-print(json.dumps(OnnxClassifier(".").predict(sys.argv[1:]).tolist()))
+model, texts = OnnxClassifier("."), sys.argv[1:]
+print(json.dumps([model.predict(texts).tolist(), model.suggest(texts, k=1)]))
 """
 
 
@@ -365,7 +369,11 @@ def test_the_requirements_alone_are_enough(careful, folder, tmp_path):
     install = [python, "-m", "pip", "install", "--quiet", "-r", "requirements.txt"]
     subprocess.run(install, cwd=folder, check=True)
     printed = subprocess.check_output([python, "-E", "-c", ELSEWHERE, *X], cwd=folder)
-    assert json.loads(printed) == careful.predict(X).tolist()
+    answers, lines = json.loads(printed)
+    assert answers == careful.predict(X).tolist()
+    assert [line["title"] for line in lines] == top_labels(careful, X)[
+        "label_1"
+    ].tolist()
 
 
 @pytest.mark.parametrize("several", [False, True])

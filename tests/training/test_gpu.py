@@ -22,6 +22,7 @@ import hypclf
 from hypclf import GroupedBertClassifier, HypEmoClassifier, PoincareLabelEmbedder
 from hypclf._training import step
 from hypclf._training.cuda_graphs import CudaGraphs
+from hypclf.inspection import nearest_examples
 from hypclf.serving import OnnxClassifier
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -365,6 +366,16 @@ def test_saved_on_a_gpu_predicts_without_one(tiny_encoder, tmp_path):
         env=os.environ | hidden,
         check=True,
     )
+
+
+@for_each_target
+def test_a_gpu_cites_the_examples_that_a_cpu_does(steady, target):
+    clf = hypemo(**steady, n_trainable_layers=0, keep_rows="texts", device="cuda")
+    clf.set_params(inference_precision="float32").fit(X[:96], target[:96])
+    found = nearest_examples(clf, X[96:])
+    assert devices(clf) == {"cuda:0"}
+    expected = nearest_examples(clf.set_params(device="cpu"), X[96:])
+    pd.testing.assert_frame_equal(found, expected, atol=1e-3)
 
 
 @needs_a_real_gpu
