@@ -19,9 +19,12 @@ from hypclf._targets.fit_labels import are_given
 from hypclf._targets.space import LabelSpace
 
 PARAMETERS_DOC = """\
-    encoder : str or path-like, default="sentence-transformers/all-MiniLM-L6-v2"
+    encoder : str or path-like, default="auto"
         A Hugging Face Hub name or a local folder, for any encoder that ``AutoModel``
-        loads. With ``"precomputed"``, X is a numeric matrix, dense or sparse.
+        loads. ``"auto"`` is sentence-transformers' all-MiniLM-L6-v2, or their
+        paraphrase-multilingual-MiniLM-L12-v2 where a fair share of the first fit's
+        texts or phrases are not English. With ``"precomputed"``, X is a numeric matrix,
+        dense or sparse.
     label_descriptions : mapping or table of two columns, default=None
         What the codebook says of each label, in place of its name: one phrase, or a
         list with the title first and then synonyms, index entries and definitions. A
@@ -41,6 +44,10 @@ PARAMETERS_DOC = """\
         nearest rows vote on each answer, and ``"texts"`` keeps their texts too.
         ``"auto"`` keeps nothing, or with ``warm_start`` vectors for later updates. A
         vector lets its holder confirm a guessed text, and often recover its gist.
+    fix_spelling : bool, default=False
+        Whether a word that neither the training texts, the phrases nor the tokenizer
+        has is read as the commonest of their words that is one slip away. The model,
+        its file and its export then hold a list of those words, names included.
     n_trainable_layers : int, default=None
         None trains the whole encoder, and k its top k layers. With 0 it is frozen, and
         each distinct text is encoded once.
@@ -54,7 +61,7 @@ OTHER_PARAMETERS_DOC = """\
         ``n_layers=0`` it is twice as many.
     learning_rate : float or "auto", default="auto"
         The peak rate of the encoder, or of the head where the encoder is not
-        trained. ``"auto"`` is 1e-4 for the default encoder, more with fewer layers,
+        trained. ``"auto"`` is 1e-4 for all-MiniLM-L6-v2, more with fewer layers,
         and less for a larger encoder unless the training is short.
     head_learning_rate : float, "auto" or None, default="auto"
         The peak rate of the head, while the encoder is trained. None is
@@ -139,6 +146,8 @@ ATTRIBUTES_DOC = """\
         The classes, sorted, or 0..K-1 for multi-label y.
     label_names_ : ndarray of shape (n_labels,) or None
         The name of each class, where y or ``label_names`` gave them.
+    encoder_ : str
+        The name or folder of the encoder that the first fit took, or ``"precomputed"``.
     threshold_ : ndarray of shape (n_labels,)
         For multi-label y, each label's threshold. It is 1 for a label with neither a
         positive row nor a readable name.
@@ -174,12 +183,13 @@ class TextParameters(KeepsIterators):
     """The shared part of the classifiers' constructors."""
 
     # What most users set
-    encoder: str | os.PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2"
+    encoder: str | os.PathLike[str] = "auto"
     label_descriptions: Any = None
     label_names: Any = None
     classes: Any = "seen"
     warm_start: bool = False
     keep_rows: str | None = "auto"
+    fix_spelling: bool = False
     n_trainable_layers: int | None = None
     random_state: int | np.random.RandomState | None = None
 
@@ -227,6 +237,7 @@ class TextParameters(KeepsIterators):
         "classes": [StrOptions({"seen", "leaves"}), "array-like"],
         "warm_start": ["boolean"],
         "keep_rows": [StrOptions({"auto", "vectors", "texts"}), None],
+        "fix_spelling": ["boolean"],
         "n_trainable_layers": [Interval(Integral, 0, None, closed="left"), None],
         "random_state": ["random_state"],
         "max_epochs": [_COUNT, _AUTO],

@@ -213,6 +213,11 @@ def fit_updated_models():
     model = copy.deepcopy(model)
     yield "corrected_names_alone", model, correct(model, texts)
 
+    model = clone(hypemo).set_params(fix_spelling=True).fit(texts, y)
+    case = correct(model, texts)
+    case["X"] += [text.replace("the", "teh") for text in texts[::20]]
+    yield "corrected_fix_spelling", model, case
+
     model = clone(hypemo).fit(texts[::2], y[::2])
     case, frozen = correct(model, texts), FrozenEstimator(model)
     backoff = hypclf.BackoffClassifier(frozen, coverage=0.5)

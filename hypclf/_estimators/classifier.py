@@ -31,6 +31,7 @@ from hypclf._model.examples import digests_of, examples_table
 from hypclf._model.lookups import earlier_answers, nearest_examples
 from hypclf._model.model import Model
 from hypclf._model.prediction import Inputs, Runtime, infer
+from hypclf._model.reading import as_read
 from hypclf._nn.devices import (
     device_or_cpu,
     explain_out_of_memory,
@@ -54,7 +55,13 @@ from .attributes import ModelAttribute
 if TYPE_CHECKING:
     from hypclf._fit.arguments import Call
 
-_KEPT_BY_A_COPY = ("device", "inference_precision", "micro_batch_size", "verbose")
+_KEPT_BY_A_COPY = (
+    "device",
+    "fix_spelling",
+    "inference_precision",
+    "micro_batch_size",
+    "verbose",
+)
 # Threads that update one model take turns, so that each goes on from the one before.
 _UPDATE_LOCKS: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
 
@@ -78,6 +85,7 @@ class TextClassifier(
     _fitted_attributes = ("_model_",)
 
     classes_ = ModelAttribute("rule.labels.classes")
+    encoder_ = ModelAttribute("encoder_name")
     threshold_ = ModelAttribute("rule.thresholds", "with_thresholds")
     temperature_ = ModelAttribute("rule.temperature", "with_temperature")
     history_ = ModelAttribute("history")
@@ -183,6 +191,8 @@ class TextClassifier(
             model = self._model
             if X is None:
                 model = forget.forget_all(model)
+                if model.words:
+                    model = replace(model, words={})
                 self._model_ = replace(model, n_updates=model.n_updates + 1)
                 return self
             hierarchy, rest = (
@@ -305,7 +315,8 @@ class TextClassifier(
             set a cutoff on held-out texts, as `BackoffClassifier` does.
         """
         head = self._model.network.head
-        chunks = infer(self._model.network, self._inputs(X), self._placed())
+        inputs = as_read(self._model, self._inputs(X))
+        chunks = infer(self._model.network, inputs, self._placed())
         with torch.no_grad():
             scores = [head.familiarity(x["vectors"], x["scores"]) for x in chunks]
         return torch.cat(scores).cpu().numpy()
@@ -482,7 +493,8 @@ class TextClassifier(
 
     def _infer(self, X: Any, output: str) -> Iterator[np.ndarray]:
         """Yield one of the network's own outputs, a chunk at a time."""
-        chunks = infer(self._model.network, self._inputs(X), self._placed())
+        inputs = as_read(self._model, self._inputs(X))
+        chunks = infer(self._model.network, inputs, self._placed())
         return (outputs[output].cpu().numpy() for outputs in chunks)
 
     def _inputs(self, X: Any) -> Inputs:

@@ -7,6 +7,7 @@ import numpy as np
 from hypclf._backoff import BackoffClassifier
 from hypclf._labels.ancestor_paths import AncestorPaths
 from hypclf._model.model import Model
+from hypclf._model.reading import speller_of
 from hypclf._view.view import CELLS_PER_CHUNK, view_of
 from hypclf.serving import Answerer, Thresholds
 
@@ -22,6 +23,7 @@ def settings_of(parts: Parts, precision: str, steps: Answerer) -> dict[str, Any]
     model, selective, cascade = parts.model, parts.selective, parts.cascade
     rule, tokenizer, names = model.rule, parts.encoder.tokenizer, model.columns.names
     hierarchy = view_of(parts.backoff or parts.classifier).find_hierarchy()
+    speller = speller_of(model)
     rows_in_memory = 1 + CELLS_PER_CHUNK // len(rule.classes_)
     settings = {
         "classes": rule.classes_.tolist(),
@@ -40,6 +42,7 @@ def settings_of(parts: Parts, precision: str, steps: Answerer) -> dict[str, Any]
         "truncation_side": tokenizer.truncation_side,
         "split_special_tokens": tokenizer.split_special_tokens,
         "fair_columns": tokenizer.fair_columns,
+        "words": speller and speller.words,
         "pad_id": parts.encoder.pad_id,
         "drops_repeats": True,
         "texts_per_chunk": min(_MAX_TEXTS_PER_CHUNK, rows_in_memory),

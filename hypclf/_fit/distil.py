@@ -17,6 +17,7 @@ from hypclf._model.prediction import (
     Runtime,
     encode_tokens,
 )
+from hypclf._model.reading import as_read, with_phrases
 from hypclf._model.relations import Relations
 from hypclf._nn.heads import Head, Outputs
 from hypclf._nn.losses import OneClass
@@ -72,7 +73,8 @@ def distil(
         if isinstance(layer, nn.Dropout):
             layer.p = min(layer.p, params.dropout)
     rng, max_length = np.random.default_rng(seed), encoder.tokenizer.max_length
-    tokens = with_altered_texts(encoder.tokenizer(texts), max_length, rng)
+    tokens = encoder.tokenizer(as_read(teacher, texts))
+    tokens = with_altered_texts(tokens, max_length, rng)
     loss = _loss(teacher, tokens, runtime, params.verbose).to(runtime.device)
 
     head = Head(encoder.width, len(teacher.labels), params.dropout, scaling="rows")
@@ -100,7 +102,9 @@ def distil(
                     step(batch.examples)
                     bar.update()
     network.eval().zero_grad()
-    return student
+    if (words := teacher.words) is not None:  # The copy has no phrases of its own.
+        words = with_phrases(words, teacher.phrases, teacher.ancestor_phrases)
+    return replace(student, encoder_name=teacher.encoder_name, words=words)
 
 
 def with_altered_texts(

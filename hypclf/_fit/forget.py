@@ -17,6 +17,7 @@ from hypclf.serving import find
 
 from .arguments import Call, Keep, read_call
 from .row_statistics import statistics_of_all, usual_weight, with_statistics
+from .words import without_words_of
 
 
 def without_texts(model: Model, inputs: Inputs) -> Model:
@@ -34,7 +35,8 @@ def without_texts(model: Model, inputs: Inputs) -> Model:
             "Pass each text as fit was given it."
         )
     rows = model.rows[np.flatnonzero(~np.isin(model.rows.digests, digests))]
-    return replace(model, rows=rows.compact())
+    words = without_words_of(model, inputs, digests)
+    return replace(model, rows=rows.compact(), words=words)
 
 
 def refit_call(

@@ -16,6 +16,7 @@ from hypclf._label_model.folds import Fold
 from hypclf._model.baseline import Baseline
 from hypclf._model.model import Model
 from hypclf._model.phrases import Phrases
+from hypclf._model.reading import warn_of_other_languages
 from hypclf._model.rows import Role, Rows
 from hypclf._nn.devices import explain_out_of_memory, isolated
 from hypclf._parameters import TextParameters
@@ -33,6 +34,7 @@ from .mode import choose_mode
 from .remap import carried_baseline, remap
 from .train import train
 from .update import update
+from .words import with_validation_corrected, words_of_table
 
 
 def make_model(
@@ -50,11 +52,14 @@ def make_model(
     if earlier is not None:
         earlier = _with_baseline_if_tags_split(earlier, call)
     with explain_out_of_memory(), isolated(seed, device):
-        encoder = encoder_to_start_from(params, call, earlier, device)
+        encoder, name = encoder_to_start_from(params, call, earlier, device)
+    if earlier is not None and name != earlier.encoder_name:  # It had no rows to lose.
+        earlier, call = None, replace(call, lineage=call.lineage[:0])
 
     rows = table.join_rows(call, earlier, encoder)
     baseline = None if earlier is None else carried_baseline(earlier, call)
     mode = choose_mode(params, call, earlier, baseline, rows)
+    words = words_of_table(params, mode, earlier, rows)
     if earlier is not None and params.verbose > 1:
         tqdm.write(f"{mode.value}, with {len(rows):,} rows in the table.")
 
@@ -78,13 +83,15 @@ def make_model(
             checkpoint_stem=checkpoint_stem,
             X_y=X_y,
         )
+        context = with_validation_corrected(context, words)
         if mode is Mode.REMAP:
             model = remap(context, rows)
         else:
             model = _refit(context, rows, baseline)
-    return replace(
-        model, seed=seed, n_updates=context.n_updates, fingerprint=fingerprint
-    )
+    model = replace(model, encoder_name=name, words=words, fingerprint=fingerprint)
+    model = replace(model, seed=seed, n_updates=context.n_updates)
+    warn_of_other_languages(model, call.rows.inputs)
+    return model
 
 
 def _refit(context: FitContext, rows: Rows, baseline: Baseline | None) -> Model:

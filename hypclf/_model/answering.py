@@ -12,6 +12,7 @@ from .decision import MultiLabelRule
 from .examples import digests_of, index_examples, known_texts, narrowed, present_rows
 from .model import Model
 from .prediction import Inputs, Runtime, infer
+from .reading import as_read
 
 
 def answer(
@@ -23,15 +24,16 @@ def answer(
     """
     answerer, encoder = answerer_of(model), model.network.encoder
     can_be_known, start = not isinstance(inputs, TokenTable), 0
-    for outputs in infer(
-        model.network, inputs if encoded is None else encoded, runtime
-    ):
+    read = as_read(model, inputs)  # A text is known by what was given, not by this.
+    if encoded is None or (model.words is not None and read != inputs):
+        encoded = read
+    for outputs in infer(model.network, encoded, runtime):
         logits, vectors = (
             outputs[name].cpu().numpy() for name in ("logits", "vectors")
         )
         own = inputs[start : start + len(logits)]
+        texts = read[start : start + len(logits)] if isinstance(own, list) else None
         start += len(logits)
-        texts = own if isinstance(own, list) else None
         digests = digests_of(own, encoder) if answerer.known and can_be_known else None
         compared = narrowed(vectors) if answerer.vote else vectors
         yield answerer(logits, compared, texts, digests), vectors

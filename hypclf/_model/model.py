@@ -63,6 +63,10 @@ class Model:
         That of the first fit, which every refit uses too.
     n_updates : int
         The number of calls of ``fit`` and ``forget`` since the first fit.
+    encoder_name : str or None
+        What its encoder was loaded by, or ``"precomputed"``.
+    words : dict of str to int, or None
+        With ``fix_spelling``, how many of its rows have each word.
     fingerprint : str or None
         The name under which a frozen encoder's vectors are cached.
     history : list of dict
@@ -85,6 +89,8 @@ class Model:
     remapping: Remapping | None = None
     seed: int | None = None
     n_updates: int = 0
+    encoder_name: str | None = None
+    words: dict[str, int] | None = None
     fingerprint: str | None = None
     history: list[dict[str, Any]] = field(default_factory=list)
     best_epoch: int = 0
@@ -176,4 +182,6 @@ class Model:
             stamp = zlib.crc32(repr((self.n_updates, self.blend)).encode(), stamp)
         if self.rows:
             stamp = zlib.crc32(self.rows.digests.tobytes(), stamp)
+        if self.words is not None:
+            stamp = zlib.crc32(repr(self.words).encode(), stamp)
         return stamp

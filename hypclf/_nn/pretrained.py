@@ -26,6 +26,7 @@ from transformers.utils import logging
 from .hub import NoAnswerError, current_revision, files_only, find_file
 from .recipe import NotFollowedError, Recipe, read_recipe
 
+ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # Settings that transformers loops over: each such part has weights of its own.
 _COUNT_OF_PARTS = re.compile(r"(n|num)_(\w+_)?(layers?|groups|labels)|inner_group_num")

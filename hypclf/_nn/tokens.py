@@ -124,7 +124,6 @@ class Tokenizer:
         self.fair_columns = fair_columns
         self._backend = tokenizers.Tokenizer.from_str(definition)
         self._backend.encode_special_tokens = split_special_tokens
-        self._unknown = _unknown_id(self._backend)
         n_special = self._backend.num_special_tokens_to_add(is_pair=True)
         if max_length < n_special + 2:
             raise ValueError(
@@ -141,6 +140,14 @@ class Tokenizer:
     def ignores_case(self) -> bool:
         """Whether a capital letter is read as the small one."""
         return self._tokenize.ignores_case
+
+    def is_one_token(self, word: str) -> bool:
+        """Say whether a word in a text is read whole."""
+        return self._tokenize.is_one_token(word)
+
+    def has_token(self, token: str) -> bool:
+        """Say whether the vocabulary has this very entry."""
+        return self._backend.token_to_id(token) is not None
 
     def to_json(self) -> str:
         """Return the definition with this truncation, and no padding."""
@@ -161,7 +168,7 @@ class Tokenizer:
         # A worker that was given one core starts no pool of threads.
         tokens = self._tokenize(texts, parallel=torch.get_num_threads() > 1)
         owners = np.repeat(np.arange(len(texts)), tokens.lengths)
-        n_unknown = np.bincount(owners[tokens.ids == self._unknown])
+        n_unknown = np.bincount(owners[tokens.ids == self._tokenize.unknown_id])
         unreadable = np.zeros(len(texts), dtype=bool)
         for row in np.flatnonzero(n_unknown).tolist():
             counts = n_unknown[row], tokens.lengths[row]
@@ -174,10 +181,3 @@ class Tokenizer:
         n_words = n_tokens - self._backend.num_special_tokens_to_add(len(cells) > 1)
         characters = chain.from_iterable(cell[: self.max_characters] for cell in cells)
         return 2 * n_unknown > n_words and any(map(str.isalpha, characters))
-
-
-def _unknown_id(backend: tokenizers.Tokenizer) -> int:
-    """Return the id of the token for what the vocabulary lacks, or -1."""
-    # A unigram model does not expose its own, which is "<unk>" by convention.
-    found = backend.token_to_id(getattr(backend.model, "unk_token", None) or "<unk>")
-    return -1 if found is None else found

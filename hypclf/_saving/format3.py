@@ -40,7 +40,17 @@ def upgrade(classifier: Any, fields: Fields) -> Fields:
         remapping=None,
         seed=None,
         n_updates=0,
+        encoder_name=_encoder_name(classifier, fields),
+        words=None,
     )
+
+
+def _encoder_name(classifier: Any, fields: Fields) -> str | None:
+    if fields["encoder"] is None:
+        return "precomputed"
+    # A cascade's copy has the default parameter, whatever encoder it was cut from.
+    is_copy = classifier.n_layers is not None and not fields["history"]
+    return None if is_copy and fields["statistics"] is None else str(classifier.encoder)
 
 
 def _phrases(classifier: Any, labels: LabelSpace) -> Phrases:

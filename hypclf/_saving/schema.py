@@ -4,6 +4,8 @@ These names are the format. Attributes may be renamed freely, as long as the two
 functions here still give and take the same fields.
 """
 
+import numpy as np
+
 from hypclf._inputs.texts import Columns
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._model.decision import DecisionRule, MultiLabelRule, ThresholdOrigin
@@ -25,7 +27,7 @@ from .format import Fields
 HEADS = {"linear": Head, "projecting": ProjectingHead, "grouped": GroupedHead}
 # These are saved as they are.
 _PLAIN = (
-    *("lists_phrases", "rows_vote", "seed", "n_updates"),
+    *("lists_phrases", "rows_vote", "seed", "n_updates", "encoder_name"),
     *("fingerprint", "history", "best_epoch"),
 )
 
@@ -51,6 +53,7 @@ def to_fields(model: Model) -> Fields:
         phrases=examples.phrase_fields(model.phrases),
         ancestor_phrases=examples.phrase_fields(model.ancestor_phrases),
         rows=None if model.rows is None else examples.row_fields(model.rows),
+        words=_word_fields(model.words),
         blend=model.blend and Fields(model.blend._asdict()),
         baseline=model.baseline and examples.baseline_fields(model.baseline),
         remapping=remapping
@@ -87,6 +90,7 @@ def from_fields(fields: Fields) -> Model:
         phrases=Phrases(**fields["phrases"]),
         ancestor_phrases=Phrases(**fields["ancestor_phrases"]),
         rows=fields["rows"] and examples.build_rows(fields["rows"]),
+        words=_build_words(fields["words"]),
         blend=fields["blend"] and Blend(**fields["blend"]),
         baseline=baseline,
         remapping=remapping
@@ -96,6 +100,18 @@ def from_fields(fields: Fields) -> Model:
         ),
         **{name: fields[name] for name in _PLAIN},
     )
+
+
+def _word_fields(words: dict[str, int] | None) -> Fields | None:
+    if words is None:
+        return None
+    return Fields(texts=list(words), counts=np.array(list(words.values()), np.int64))
+
+
+def _build_words(fields: Fields | None) -> dict[str, int] | None:
+    if fields is None:
+        return None
+    return dict(zip(fields["texts"], fields["counts"].tolist(), strict=True))
 
 
 def _rule_fields(rule: DecisionRule) -> Fields:

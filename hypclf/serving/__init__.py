@@ -31,8 +31,9 @@ from .folder import (
     model_files,
 )
 from .graph import LONG_TEXT, disable_telemetry
+from .spelling import Speller, is_spelt, words_in
 from .suggestions import suggest, suggestion_columns
-from .texts import Text, clean_text, text_digests
+from .texts import Text, as_string, clean_text, text_digests
 from .tokens import RowTokenizer
 from .vote import Blend, Vote, neighbour_term
 from .wrappers import is_above, with_abstention

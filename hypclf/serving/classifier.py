@@ -24,6 +24,7 @@ from .folder import (
     settings_in,
 )
 from .graph import Graph, Outputs, allowed_cores
+from .spelling import Speller
 from .suggestions import suggest, suggestion_dicts
 from .texts import Text, as_cells, clean_text, text_digests
 from .tokens import RowTokenizer, Tokens
@@ -34,13 +35,15 @@ _TEXTS_PER_VOTE = 256
 
 
 class _Texts(NamedTuple):
-    """Some texts, with their tokens."""
+    """Some texts as they were given, as they are read, and as tokens."""
 
     texts: list[Text]
+    read: list[Text]
     tokens: Tokens
 
     def of_rows(self, rows: np.ndarray) -> _Texts:
-        return _Texts([self.texts[row] for row in rows], self.tokens.of_rows(rows))
+        texts, read = ([some[row] for row in rows] for some in (self.texts, self.read))
+        return _Texts(texts, read, self.tokens.of_rows(rows))
 
 
 class OnnxClassifier:
@@ -115,6 +118,8 @@ class OnnxClassifier:
             settings["max_characters"],
             settings["fair_columns"],
         )
+        words = settings["words"]
+        self._speller = words and Speller(words, self._tokenizer.is_one_token)
         n_allowed = allowed_cores()
         n_threads = self._n_threads or n_allowed
         # The tokenizer's pool takes all the allowed cores, or is not used.
@@ -228,9 +233,10 @@ class OnnxClassifier:
         size = self._settings["texts_per_chunk"]
         for start in range(0, len(rows) or 1, size):
             chunk = rows[start : start + size]
-            tokens = self._tokenizer(chunk, parallel=self._parallel)
+            read = self._speller(chunk) if self._speller else chunk
+            tokens = self._tokenizer(read, parallel=self._parallel)
             is_truncated |= bool(tokens.truncated.any())
-            results.append(compute(_Texts(chunk, tokens)))
+            results.append(compute(_Texts(chunk, read, tokens)))
         if is_truncated:
             warnings.warn(
                 "Some texts were truncated to the model's limit.", stacklevel=3
@@ -295,7 +301,7 @@ class OnnxClassifier:
             part = slice(start, start + _TEXTS_PER_VOTE)
             digests = self._digests(own.texts[part]) if answerer.known else None
             return answerer(
-                outputs.labels[part], outputs.vectors[part], own.texts[part], digests
+                outputs.labels[part], outputs.vectors[part], own.read[part], digests
             )
 
         parts = list(map(answer, range(0, len(own.texts) or 1, _TEXTS_PER_VOTE)))

@@ -25,7 +25,7 @@ _FORMAT_1_SETTINGS = {
     "texts_per_chunk": 2048,
     "batches": {"tokens": 512, "padded": True},
 }
-_FORMAT_2_SETTINGS = {"steps": None, "titles": None, "hierarchy": None}
+_FORMAT_2_SETTINGS = {"steps": None, "titles": None, "hierarchy": None, "words": None}
 
 
 def settings_in(content: bytes) -> dict[str, Any]:

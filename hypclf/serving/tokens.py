@@ -91,6 +91,7 @@ class RowTokenizer:
         fair_columns: bool,
     ) -> None:
         self._backend = backend
+        self.unknown_id = _unknown_id(backend)
         self._prompt = prompt
         self._max_characters = max_characters
         self._fair_columns = fair_columns
@@ -110,6 +111,12 @@ class RowTokenizer:
         """Whether a capital letter is read as the small one."""
         normalizer = self._backend.normalizer
         return normalizer is not None and "a" in normalizer.normalize_str("A")
+
+    def is_one_token(self, word: str) -> bool:
+        """Say whether the vocabulary has a word whole."""
+        # Some tokenizers make one token of a word and the space before it.
+        ids = self._backend.encode(f" {word}", add_special_tokens=False).ids
+        return len(ids) == 1 and ids[0] != self.unknown_id
 
     def __call__(self, texts: Sequence[Any], *, parallel: bool = True) -> Tokens:
         """Return the tokens of each. ``parallel`` allows a pool of threads."""
@@ -255,6 +262,13 @@ class RowTokenizer:
         if self._cuts_start:
             return items[len(items) - count :]
         return items[:count]
+
+
+def _unknown_id(backend: tokenizers.Tokenizer) -> int:
+    """Return the id of the token for what the vocabulary lacks, or -1."""
+    # A unigram model does not expose its own, which is "<unk>" by convention.
+    found = backend.token_to_id(getattr(backend.model, "unk_token", None) or "<unk>")
+    return -1 if found is None else found
 
 
 def _template(backend: tokenizers.Tokenizer, n_segments: int) -> list[tuple[int, int]]:
