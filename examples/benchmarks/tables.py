@@ -99,6 +99,30 @@ def encoders(r):
         yield [f"`{name}`", r.percent(run), r.number(run, "processor_seconds") + " s"]
 
 
+def languages(r):
+    yield ["Test accuracy", '`"auto"`', "English encoder", "Multilingual"]
+    for code, name in {
+        "en": "English",
+        "de": "German",
+        "fr": "French",
+        "mixed": "A third of each",
+    }.items():
+        run, figures = f"languages/massive_{code}", ["auto", "english", "multilingual"]
+        yield [name, *(r.percent(run, figure) for figure in figures)]
+
+
+def spelling(r):
+    yield ["Test accuracy", "Clean", "Clean, corrected", "Misspelt", "Corrected"]
+    figures = ["auto", "clean_fixed", "misspelt", "misspelt_fixed"]
+    for data, name in {
+        "naics": "NAICS, all rows",
+        "massive_en": "English",
+        "massive_de": "German",
+        "massive_fr": "French",
+    }.items():
+        yield [name, *(r.percent(f"languages/{data}", figure) for figure in figures)]
+
+
 def kinds_of_label(r):
     yield ["Test accuracy from", NAMES["clinc150"], NAMES[ED]]
     kinds = ["The names and the tree", "Those and unlabelled texts"]
@@ -287,6 +311,8 @@ TABLES = {
         structure,
         papers,
         encoders,
+        languages,
+        spelling,
         kinds_of_label,
         choosing,
         tagging,

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -184,6 +185,18 @@ def tib(folder: Path) -> Task:
     return Task(*splits, LabelHierarchy(taxonomy[["parent", "code"]]), descriptions)
 
 
+def massive(languages: list[str], folder: Path) -> Task:
+    """Return the requests, with the languages taking turns. The labels are English."""
+    table = pd.read_csv(folder / "massive" / "requests.csv.xz", keep_default_na=False)
+    rows = np.arange(len(table))
+    X = table[languages].to_numpy()[rows, rows % len(languages)]
+    parts = (table["split"] == name for name in ("train", "valid", "test"))
+    splits = [_split(X[part], table.loc[part, "intent"]) for part in parts]
+    return Task(
+        *splits, LabelHierarchy(table[["scenario", "intent"]].drop_duplicates())
+    )
+
+
 READERS = {
     reader.__name__: reader
     for reader in (
@@ -197,3 +210,5 @@ READERS = {
         tib,
     )
 }
+READERS |= {f"massive_{code}": partial(massive, [code]) for code in ("en", "de", "fr")}
+READERS["massive_mixed"] = partial(massive, ["en", "de", "fr"])

@@ -22,6 +22,7 @@ SCRIPTS = {
     "choosing": (["--seeds", "1"], [], ["choosing"]),
     "deploying": (["--only", "clinc150"], ["model2vec"], ["serving", "cascade"]),
     "embedder": ([], [], ["embedder"]),
+    "languages": ([], [], ["languages", "spelling"]),
     "mislabelled": (["--seeds", "1"], ["cleanlab"], ["mislabelled"]),
     "scaling": ([], [], ["scaling"]),
     "selective": ([], [], ["selective"]),
