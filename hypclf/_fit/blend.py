@@ -28,6 +28,8 @@ _TAGS_WITHOUT_ROWS, _HEAD_ALONE = Blend(1.0, 1.0, 7.0), Blend(1.0, 0.0, 0.0)
 _PRIOR_DEVIATIONS = np.array([0.2, 0.7, 2.0])
 # A head that is less sure than this has noisy labels, of which neighbours know less.
 _CLEAR_LOGIT_SCALE = 20.0
+# Few phrases cannot show which n-grams are common. With this many, those count half.
+_PHRASES_FOR_NGRAMS = 2000
 _MAX_LOGITS = 2**20
 
 
@@ -73,7 +75,7 @@ def with_blend(context: FitContext, model: Model, folds: list[Fold]) -> Model:
 def _usual_blend(context: FitContext, model: Model, has_rows: bool) -> Blend:
     multilabel, earlier = model.labels.multilabel, context.kept_head
     if not has_rows:
-        return _TAGS_WITHOUT_ROWS if multilabel else _WITHOUT_ROWS
+        return _blend_of_phrases(model)
     if (
         earlier
         and earlier.blend
@@ -89,6 +91,19 @@ def _usual_blend(context: FitContext, model: Model, has_rows: bool) -> Blend:
     share = min(scale / _CLEAR_LOGIT_SCALE, 1) * (1 if model.rows_vote else 0.5)
     head = 1 + share * (_WITH_ROWS.head - 1)
     return Blend(head, share * _WITH_ROWS.neighbours, _WITH_ROWS.ngrams)
+
+
+def _blend_of_phrases(model: Model) -> Blend:
+    """Trust the vote as far as the codebook is more than a short list of names."""
+    full = _TAGS_WITHOUT_ROWS if model.labels.multilabel else _WITHOUT_ROWS
+    n_phrases = len(model.phrases)
+    # A label's only phrase tells a neighbour nothing that the head does not know.
+    share = 1 - 1 / model.phrases.n_per_label
+    return Blend(
+        1 + share * (full.head - 1),
+        share * full.neighbours,
+        full.ngrams * n_phrases / (n_phrases + _PHRASES_FOR_NGRAMS),
+    )
 
 
 def _trials(

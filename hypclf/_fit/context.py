@@ -90,7 +90,7 @@ class FitContext:
 
     @property
     def needs_row_vectors(self) -> bool:
-        """Whether the rows are kept, or help to fit the vote of a codebook's phrases."""
+        """Whether the rows are kept, or help to fit the vote of the phrases."""
         return self.call.keep is not Keep.NOTHING or self.call.lists_phrases
 
     @property

@@ -30,7 +30,7 @@ def fit_correction(
     penalties: np.ndarray,
     multilabel: bool,
 ) -> np.ndarray:
-    """Minimise the rows' weighted loss, plus each label's ``penalty |correction|² / 2``.
+    """Minimise the weighted loss, plus each label's ``penalty |correction|² / 2``.
 
     The targets are probabilities. Only the first logits, which have penalties, change.
 

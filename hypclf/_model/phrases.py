@@ -61,6 +61,11 @@ class Phrases:
         """Which labels have any."""
         return np.bincount(self.labels, minlength=self.n_labels) > 0
 
+    @property
+    def n_per_label(self) -> float:
+        """The mean number of phrases of the labels that have any, or else 1."""
+        return max(len(self), 1) / max(int(self.has_phrase.sum()), 1)
+
     def fingerprints(self, keys: Sequence[str]) -> np.ndarray:
         """Return a hash of each phrase together with the key of its label."""
         pairs = zip((keys[label] for label in self.labels), self.texts, strict=True)

@@ -62,7 +62,7 @@ class Targets(ABC):
 
     @property
     def possible_labels(self) -> sparse.csr_array:
-        """Do as `memberships`, but give a row with a branch all the classes below it."""
+        """Do as `memberships`, but give a row with a branch each class below it."""
         return self.memberships
 
     def for_training(self) -> "Targets":

@@ -130,9 +130,11 @@ def test_dropping_a_tag_changes_no_other(on_vectors):
 
 
 def test_the_parts_of_a_split_tag_are_given_where_the_whole_was(on_vectors):
-    X = tags(500, seed=9)[0]
-    whole = on_vectors.fit(*tags(400, seed=1)).predict_proba(X)[:, 0] > 0.9
-    on_vectors.fit([], [], crosswalk={"a": ["a1", "a2"]})
+    X, rows = tags(500, seed=9)[0], tags(400, seed=1)
+    # No row says which part it has, so the head must be sure without their vote.
+    head = clone(on_vectors).set_params(keep_rows=None).fit(*rows)
+    whole = head.predict_proba(X)[:, 0] > 0.9
+    on_vectors.fit(*rows).fit([], [], crosswalk={"a": ["a1", "a2"]})
     parts = on_vectors.predict(X)[:, np.isin(on_vectors.label_names_, ["a1", "a2"])]
     assert whole.sum() > 20
     assert parts[whole].any(axis=1).all()
