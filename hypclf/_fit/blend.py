@@ -96,14 +96,11 @@ def _usual_blend(context: FitContext, model: Model, has_rows: bool) -> Blend:
 def _blend_of_phrases(model: Model) -> Blend:
     """Trust the vote as far as the codebook is more than a short list of names."""
     full = _TAGS_WITHOUT_ROWS if model.labels.multilabel else _WITHOUT_ROWS
-    n_phrases = len(model.phrases)
+    size = len(model.phrases) / (len(model.phrases) + _PHRASES_FOR_NGRAMS)
     # A label's only phrase tells a neighbour nothing that the head does not know.
-    share = 1 - 1 / model.phrases.n_per_label
-    return Blend(
-        1 + share * (full.head - 1),
-        share * full.neighbours,
-        full.ngrams * n_phrases / (n_phrases + _PHRASES_FOR_NGRAMS),
-    )
+    depth = 1 - 1 / model.phrases.n_per_label
+    head = 1 + size * depth * (full.head - 1)
+    return Blend(head, depth * full.neighbours, size * full.ngrams)
 
 
 def _trials(

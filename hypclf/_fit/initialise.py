@@ -39,6 +39,7 @@ class Start(NamedTuple):
     coefficients: Coefficients
     folds: list[Fold]  # by position among the training rows that were given
     train: TrainingSet  # the rows to train on, with any pseudo-labels
+    log_priors: np.ndarray
 
     def write_to(self, head: Head, positive_weights: np.ndarray) -> None:
         """Give a head this scaling, and these logits (Eq. 5)."""
@@ -46,7 +47,7 @@ class Start(NamedTuple):
         if head.linear is None:
             return
         discriminant, coefficients = self.label_model.discriminant, self.coefficients
-        log_priors = self.train.targets.prior_logits(self.train.weights)
+        log_priors = self.log_priors
         biases = (
             coefficients.of_biases * discriminant.biases
             + coefficients.of_log_priors * (log_priors - log_priors.mean())
@@ -108,12 +109,18 @@ def find_start(
         coefficients = Coefficients(scale, scale, 1.0, 0.0, 0.0)
     folds = [Fold(sampled[fold.rows], fold.logits) for fold in folds]
 
+    log_sizes = None
     if not train.targets.is_exact.all():
         inexact = train[np.flatnonzero(~train.targets.is_exact)]
         others = scaler.transform(_vectors(context, inexact))
-        model, train = with_inexact_rows(model, train, others, vectors, sample, rng)
+        model, train, log_sizes = with_inexact_rows(
+            model, train, others, vectors, sample, context.phrases, rng
+        )
         statistics = statistics.with_labels(model.statistics)
-    return Start(scaler, model, statistics, coefficients, folds, train)
+    log_priors = train.targets.prior_logits(train.weights)
+    if log_sizes is not None and not len(train):  # Only the clusters can say.
+        log_priors = log_sizes
+    return Start(scaler, model, statistics, coefficients, folds, train, log_priors)
 
 
 def _fine_tunes_on_the_sample(

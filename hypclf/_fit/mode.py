@@ -10,6 +10,7 @@ from hypclf._warnings import warn
 
 from .arguments import Call
 from .context import Mode
+from .pseudo_labels import room_for_pseudo_labels
 
 # To train the encoder, half the texts must be at hand for the classes that hold this
 # share of the rows.
@@ -37,7 +38,9 @@ def choose_mode(
 
     rows = rows[np.flatnonzero(rows.has_weight)]
     if baseline is None:
-        can_train = _has_enough_texts(rows, 0) and _covers_enough_labels(params, rows)
+        can_train = _has_enough_texts(rows, 0) and _covers_enough_labels(
+            params, call, rows
+        )
         return Mode.FINE_TUNE if can_train else otherwise
 
     assert earlier is not None
@@ -47,7 +50,8 @@ def choose_mode(
     if n_rows < n_needed or earlier.network.head.exceptions is not None:
         return otherwise
     if _has_enough_texts(rows, baseline.label_counts):
-        return Mode.FINE_TUNE if _covers_enough_labels(params, rows) else otherwise
+        can_train = _covers_enough_labels(params, call, rows)
+        return Mode.FINE_TUNE if can_train else otherwise
     if baseline.n_fine_tuned and earlier.n_labelled_rows < n_needed:
         warn(
             "The rows have doubled since the encoder was trained, but it cannot be "
@@ -66,9 +70,12 @@ def _has_enough_texts(rows: Rows, n_not_kept: np.ndarray | int) -> bool:
     return bool(counts @ is_at_hand >= _SHARE_AT_HAND * counts.sum())
 
 
-def _covers_enough_labels(params: TextParameters, rows: Rows) -> bool:
+def _covers_enough_labels(params: TextParameters, call: Call, rows: Rows) -> bool:
     targets = rows.targets[np.flatnonzero(rows.has_text)]
-    if params.head_init == "random" or not targets.is_exact.all():
-        return True  # The other labels are never given, or get pseudo-labels.
-    has_rows = targets.memberships.sum(axis=0) > 0
+    if params.head_init == "random" or (targets.is_labelled & ~targets.is_exact).any():
+        return True  # The other labels are never given, or learn from their branches.
+    n_rows = targets.memberships.sum(axis=0)
+    has_rows = n_rows > 0
+    if not targets.is_exact.all():
+        has_rows |= room_for_pseudo_labels(n_rows, call.phrases) > 0
     return has_rows.mean() >= _SHARE_WITH_ROWS or has_rows.sum() >= _ENOUGH_WITH_ROWS

@@ -12,6 +12,7 @@ import pandas as pd
 from hypclf._label_model import unlabelled
 from hypclf._label_model.model import LabelModel
 from hypclf._label_model.vectors import Vectors
+from hypclf._model.phrases import Phrases
 from hypclf._nn.tokens import TokenTable
 from hypclf._targets.targets import ClassSetTargets
 from hypclf._training.batches import TrainingSet
@@ -30,9 +31,10 @@ def with_inexact_rows(
     vectors: Vectors,
     sample_vectors: Vectors,
     sample: TrainingSet,
+    phrases: Phrases,
     rng: np.random.RandomState,
-) -> tuple[LabelModel, TrainingSet]:
-    """Return the label model with those rows' clusters, and the rows to train on.
+) -> tuple[LabelModel, TrainingSet, np.ndarray]:
+    """Return the model with their clusters, the rows to train on, and the log sizes.
 
     ``vectors`` are of the rows of ``train`` without an exact label, and
     ``sample_vectors`` of the ``sample`` of the others that the model was fitted to.
@@ -47,19 +49,25 @@ def with_inexact_rows(
         vectors[np.flatnonzero(is_used)],
     )
     if not len(inexact):
-        return model, replace(exact, targets=exact.targets.for_training())
+        exact = replace(exact, targets=exact.targets.for_training())
+        return model, exact, np.zeros(len(model.prior))
 
     targets = inexact.targets
     assert isinstance(targets, ClassSetTargets)
     statistics, log_sizes = unlabelled.add_unlabelled(
-        model.statistics, model.prior, model.parameters, vectors, targets
+        model.statistics,
+        model.prior,
+        model.parameters,
+        vectors,
+        targets,
+        phrases.n_per_label,
     )
     model = replace(model, statistics=statistics)
     classes, confidence, outside = unlabelled.guess(
         model.discriminant, log_sizes, vectors, targets
     )
-    n_exact = exact.targets.memberships.sum(axis=0)
-    filling = _filling(classes, confidence, n_exact, rng)
+    room = room_for_pseudo_labels(exact.targets.memberships.sum(axis=0), phrases)
+    filling = _filling(classes, confidence, room, rng)
     codes = targets.codes.copy()
     codes[filling] = classes[filling]
     inexact = replace(inexact, targets=replace(targets, codes=codes))
@@ -73,7 +81,13 @@ def with_inexact_rows(
     if is_mostly_guessed:  # Such a fit has half the epochs, so these go in twice.
         exact = exact.concatenate(exact)
     rows = exact.concatenate(inexact[chosen])
-    return model, replace(rows, is_mostly_guessed=is_mostly_guessed)
+    return model, replace(rows, is_mostly_guessed=is_mostly_guessed), log_sizes
+
+
+def room_for_pseudo_labels(n_rows: np.ndarray, phrases: Phrases) -> np.ndarray:
+    """Return how many each class may get. Synonyms take their place, as rows do."""
+    n_examples = n_rows + phrases.n_per_label - 1
+    return _ROWS_PER_CLASS - _PSEUDO_LABELS_PER_ROW * n_examples
 
 
 def _are_typical(
@@ -95,11 +109,10 @@ def _are_typical(
 def _filling(
     classes: np.ndarray,
     confidence: np.ndarray,
-    n_exact: np.ndarray,
+    room: np.ndarray,
     rng: np.random.RandomState,
 ) -> np.ndarray:
     """Choose sure rows for each class, as many as it has room for."""
     sure = rng.permutation(np.flatnonzero(confidence >= _SURE))
     turns = pd.Series(sure).groupby(classes[sure]).cumcount().to_numpy()
-    room = _ROWS_PER_CLASS - _PSEUDO_LABELS_PER_ROW * n_exact
     return sure[turns < room[classes[sure]]]

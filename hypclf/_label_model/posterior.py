@@ -71,7 +71,10 @@ class Prior:
             sizes = families.sum(axis=0)
             summaries = families.T @ own / sizes[:, None]
             if family_names is not None:
-                summaries = (summaries + _directions(family_names, common)) / 2
+                # A name counts as far as it is like its members'. A code is not.
+                named = _directions(family_names, common)
+                trust = np.sum(normalize(summaries) * named, axis=1)[:, None].clip(0)
+                summaries = (summaries + trust * named) / (1 + trust)
             # A small family says more of each member than a large one.
             of_families = normalize(families.multiply(sizes**-0.5), "l1") @ summaries
         return cls(with_root, np.stack([own, of_families], dtype=np.float32))

@@ -16,7 +16,9 @@ from .vectors import Vectors, row_chunks
 
 # A cluster is not quite its class: texts about feelings cluster by topic. So however
 # many rows it has, its mean says as much as that of this many labelled rows (Eq. 6).
-CLUSTER_WORTH = 4
+_CLUSTER_WORTH = 4
+# A small cluster is often of another class's rows, so each row counts as this share.
+_ROW_WORTH = 0.25
 _N_ROUNDS = 20
 # Assignments are this much harder than the probabilities, or large clusters would leak
 # into every class.
@@ -28,7 +30,7 @@ _TYPICAL_SHARE = 0.95
 
 def worth_of_clusters(sizes: np.ndarray) -> np.ndarray:
     """Return the number of labelled rows that say as much as each cluster (Eq. 6)."""
-    return sizes * CLUSTER_WORTH / (sizes + CLUSTER_WORTH)
+    return _ROW_WORTH * sizes * _CLUSTER_WORTH / (_ROW_WORTH * sizes + _CLUSTER_WORTH)
 
 
 def add_unlabelled(
@@ -37,11 +39,13 @@ def add_unlabelled(
     parameters: Parameters,
     vectors: Vectors,
     targets: ClassSetTargets,
+    n_phrases: float = 1,
 ) -> tuple[Statistics, np.ndarray]:
     """Return the statistics with each class's cluster, and the clusters' log sizes.
 
     The covariance stays that of the labelled rows. One that is taken from the clusters
-    only confirms them.
+    only confirms them. Where a name is the mean of ``n_phrases``, it is that much
+    surer, and the clusters count that much less.
     """
     combined, log_sizes = statistics, np.zeros(len(statistics))
     for _ in range(_N_ROUNDS):
@@ -53,8 +57,9 @@ def add_unlabelled(
             sizes += shares.sum(axis=0)
             sums += vectors[rows].sums(shares)
 
-        counts = statistics.counts + worth_of_clusters(sizes)
-        sums *= (CLUSTER_WORTH / (sizes + CLUSTER_WORTH))[:, None]
+        worth = worth_of_clusters(sizes) / n_phrases
+        counts = statistics.counts + worth
+        sums *= (worth / np.where(sizes > 0, sizes, 1))[:, None]
         sums += statistics.counts[:, None] * statistics.means
         sums /= counts.clip(min=np.finfo(np.float32).eps)[:, None]
         combined = replace(statistics, counts=counts, means=sums)
