@@ -246,7 +246,7 @@ class BackoffClassifier(KeepsIterators, CalibratedWrapper):
             self.reject_threshold_ = state.get("reject_threshold_")
             self.abstain_label_ = self.abstain_label
             self.unknown_label_ = self.unknown_label
-            self.fit_stamp_ = view_of(self.estimator_).fit_stamp
+            self.fit_stamp_ = view_of(self.estimator_).fit_fingerprint
 
     @property
     def _other_answers(self) -> list[Any]:

@@ -19,7 +19,7 @@ from hypclf._sklearn import (
     num_samples,
 )
 from hypclf._targets.cells import read_y
-from hypclf._targets.split import find_units
+from hypclf._targets.split import find_groups
 from hypclf._view.roles import OwnClassifier
 from hypclf._view.rows import parts_of, take
 from hypclf._view.view import View, likeliest, view_of
@@ -226,8 +226,10 @@ class CascadeClassifier(CalibratedWrapper):
         return []
 
     @property
-    def _proba_stamp(self) -> int:
-        return zlib.crc32(repr(self.threshold_).encode(), self.shallow_._fit_stamp)
+    def _proba_fingerprint(self) -> int:
+        return zlib.crc32(
+            repr(self.threshold_).encode(), self.shallow_._fit_fingerprint
+        )
 
     def _check_unfitted(self, y: Any) -> None:
         """Refuse, before any training, what `_check_fitted` would refuse after it."""
@@ -262,7 +264,7 @@ def _distinct_texts(view: View, X: Any, X_unlabeled: Any) -> list[Text]:
     for rows in X, X_unlabeled:
         if rows is not None and num_samples(rows):
             texts += view.core._read_texts(view.core_inputs(rows))
-    _, firsts = np.unique(find_units(texts), return_index=True)
+    _, firsts = np.unique(find_groups(texts), return_index=True)
     if len(firsts) < 2:
         raise ValueError(
             f"A cascade learns from texts, but X has {len(firsts)} distinct one(s). "

@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from hypclf import BackoffClassifier, HypEmoClassifier
-from hypclf._targets.split import find_units
+from hypclf._targets.split import find_groups
 from hypclf.inspection import label_issues
 
 CLASSES = np.array([f"c{number}" for number in range(20)], dtype=object)
@@ -102,4 +102,4 @@ def test_a_wrong_label_is_found_however_often_it_is_repeated():
     ],
 )
 def test_identical_rows_are_found_in_any_container(X):
-    assert find_units(X).tolist() == [0, 1, 0]
+    assert find_groups(X).tolist() == [0, 1, 0]

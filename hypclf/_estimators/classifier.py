@@ -195,10 +195,8 @@ class TextClassifier(
                     model = replace(model, words={})
                 self._model_ = replace(model, n_updates=model.n_updates + 1)
                 return self
-            hierarchy, rest = (
-                self._given_hierarchy(),
-                forget.without_texts(model, self._inputs(X)),
-            )
+            hierarchy = self._given_hierarchy()
+            rest = forget.without_texts(model, self._inputs(X))
             call = forget.refit_call(self, hierarchy, model, rest)
             self._model_ = self._make_model(call, hierarchy, rest, (None, None))
         return self
@@ -215,7 +213,7 @@ class TextClassifier(
 
         method = self._method(call.labels, hierarchy)
         stem = checkpoint_stem(
-            self, [call, method.structure, earlier and earlier.stamp]
+            self, [call, method.structure, earlier and earlier.fit_fingerprint]
         )
         rng = random_numbers(self.random_state, stem)
         seed = int(rng.randint(2**31))
@@ -402,8 +400,8 @@ class TextClassifier(
         return self._model.network.encoder is not None
 
     @property
-    def _fit_stamp(self) -> int:
-        return self._model.stamp
+    def _fit_fingerprint(self) -> int:
+        return self._model.fit_fingerprint
 
     def _predict_from_proba(self, proba: np.ndarray) -> np.ndarray | None:
         rule, steps = self._model.rule, answerer_of(self._model)

@@ -17,10 +17,10 @@ from hypclf._model.phrases import Phrases
 from hypclf._model.relations import Relations
 from hypclf._nn.heads import GroupedHead, Head
 from hypclf._nn.losses import GroupedLoss, SummedGroupedLoss
-from hypclf._targets.accidents import warn_of_joined_labels
 from hypclf._targets.groups import read_label_groups
 from hypclf._targets.space import LabelSpace
 from hypclf._targets.targets import has_few_positives
+from hypclf._targets.validation import warn_of_joined_labels
 
 from .grouper import LabelGrouper
 

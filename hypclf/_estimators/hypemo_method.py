@@ -23,8 +23,8 @@ from hypclf._model.phrases import Phrases
 from hypclf._model.relations import Relations
 from hypclf._nn.heads import Head, ProjectingHead
 from hypclf._nn.losses import CrossEntropy, DistanceWeightedLoss
-from hypclf._targets.accidents import warn_of_joined_labels
 from hypclf._targets.space import LabelSpace
+from hypclf._targets.validation import warn_of_joined_labels
 from hypclf._warnings import warn
 
 from .embedder import PoincareLabelEmbedder

@@ -15,7 +15,7 @@ from hypclf.serving import ExampleIndex, KnownTexts, logit
 from .parts import Parts
 
 # A label counts as missed unless it leads by this many logits. Rounding, and int8's
-# above all, could cost it a smaller lead.
+# above all, could cost it a smaller margin.
 _SAFE_MARGIN = {"float32": 0.1, "int8": 2.0}
 
 
@@ -54,9 +54,9 @@ def _margins(model: Model, rows: Rows, runtime: Runtime) -> np.ndarray:
             assert answers.margins is not None
             assert answerer.thresholds is not None
             # A known text's probabilities are put past their thresholds too.
-            leads = answers.logits - logit(answerer.thresholds.values)
+            above = answers.logits - logit(answerer.thresholds.values)
             signs = 2 * targets.loss_input() - 1
-            least = np.minimum(signs * answers.margins, signs * leads)
+            least = np.minimum(signs * answers.margins, signs * above)
             margins.append(np.nanmin(least, axis=1))
         else:
             allowed = targets.loss_input()

@@ -137,7 +137,7 @@ def write_graph(model: Model, path: Path, precision: str, outputs: list[str]) ->
     """Trace the model, and with ``"int8"`` quantise its encoder."""
     import onnx
 
-    from .precisions import choose_forms
+    from .mixed_precision import choose_forms
     from .quantize import quantize
 
     encoder = model.network.encoder
@@ -182,7 +182,7 @@ def write_graph(model: Model, path: Path, precision: str, outputs: list[str]) ->
 
 
 def _trial_batch(model: Model, encoder: Encoder) -> tuple[Tensor, ...]:
-    """Return the padded tokens on which each product is tried in int8."""
+    """Return the padded tokens on which each matmul is tried in int8."""
     names = model.labels.titles(None) or []
     texts = [*_TRIAL_TEXTS, *names[:: 1 + len(names) // len(_TRIAL_TEXTS)]]
     tokens = encoder.tokenizer(texts)

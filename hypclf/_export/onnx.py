@@ -19,7 +19,7 @@ from hypclf._model.answering import answerer_of
 from hypclf._nn.devices import full_float32
 from hypclf._selective import certify
 from hypclf._sklearn import StrOptions, validate_params
-from hypclf._targets.split import find_units
+from hypclf._targets.split import find_groups
 from hypclf._view.view import view_of
 from hypclf._wrappers.calibration import Calibration, held_out_rows
 
@@ -158,7 +158,7 @@ def _calibration_rows(parts: Parts, X: Any, y: Any) -> Calibration:
             "again on what is written. Pass rows that the model did not train on as "
             "X_check and y_check, or export in float32."
         )
-    return held_out_rows(view_of(parts.classifier), X, y, find_units(X))
+    return held_out_rows(view_of(parts.classifier), X, y, find_groups(X))
 
 
 def _own_texts(parts: Parts) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""int8 products in which each token has a scale of its own.
+"""int8 matmuls in which each token has a scale of its own.
 
 A text's result then depends on no other text, and one large token does not cost the
 others their precision.
@@ -19,7 +19,7 @@ WEIGHT_LEVELS, INPUT_LEVELS, _INPUT_ZERO = 63, 127, 128
 LEAST_SCALE = 1e-20  # for a row of zeros
 
 
-class Frame(NamedTuple):
+class Scaler(NamedTuple):
     """A shift and a scale of each input, which the weights and a bias undo."""
 
     centre: np.ndarray
@@ -40,12 +40,12 @@ def rounded(
     return np.rint(values / scales).astype(np.int8), scales
 
 
-def quantize(model: onnx.ModelProto, forms: Mapping[bytes, Frame | None]) -> None:
+def quantize(model: onnx.ModelProto, forms: Mapping[bytes, Scaler | None]) -> None:
     """Turn these weights into int8. Any other table of tokens becomes float16."""
     graph = model.graph
     matrices = {x.name: x for x in graph.initializer if len(x.dims) == 2}
     writer, replacements = _Writer(), {}
-    products = defaultdict(list)  # by their input, which is rounded once for all
+    matmuls = defaultdict(list)  # by their input, which is rounded once for all
     for node in graph.node:
         is_lookup = node.op_type == "Gather" and node.input[0] in matrices
         if is_lookup and node.input[1] == graph.input[0].name:
@@ -54,9 +54,9 @@ def quantize(model: onnx.ModelProto, forms: Mapping[bytes, Frame | None]) -> Non
         elif node.op_type == "MatMul" and node.input[1] in matrices:
             matrix = numpy_helper.to_array(matrices[node.input[1]])
             if (key := key_of(matrix)) in forms:
-                products[node.input[0], id(forms[key])].append((node, matrix))
-    for group in products.values():
-        replacements |= writer.products(group, forms[key_of(group[0][1])])
+                matmuls[node.input[0], id(forms[key])].append((node, matrix))
+    for group in matmuls.values():
+        replacements |= writer.matmuls(group, forms[key_of(group[0][1])])
 
     nodes = [new for old in graph.node for new in replacements.get(old.name, [old])]
     used = {name for node in nodes for name in node.input}
@@ -76,13 +76,13 @@ class _Writer:
         self._nodes: list[onnx.NodeProto] = []
         self._n_values = 0
 
-    def products(
-        self, group: list[tuple[Any, np.ndarray]], frame: Frame | None
+    def matmuls(
+        self, group: list[tuple[Any, np.ndarray]], scaler: Scaler | None
     ) -> dict[str, list[onnx.NodeProto]]:
-        """Replace products that share an input, which the first of them rounds."""
+        """Replace matmuls that share an input, which the first of them rounds."""
         x, zero = group[0][0].input[0], np.uint8(_INPUT_ZERO)
-        if frame is not None:
-            x = self._add("Mul", self._add("Sub", x, frame.centre), 1 / frame.spread)
+        if scaler is not None:
+            x = self._add("Mul", self._add("Sub", x, scaler.centre), 1 / scaler.spread)
         largest = self._add("ReduceMax", self._add("Abs", x), np.array([-1]))
         largest = self._add("Max", largest, np.float32(LEAST_SCALE))
         step = np.float32(1 / INPUT_LEVELS)
@@ -90,13 +90,13 @@ class _Writer:
 
         replacements = {}
         for node, matrix in group:
-            scaled = matrix if frame is None else matrix * frame.spread[:, None]
+            scaled = matrix if scaler is None else matrix * scaler.spread[:, None]
             integers, scales = rounded(scaled, WEIGHT_LEVELS, axis=0)
             arguments = short, integers, step, scales.ravel(), zero
             y = self._add("MatMulIntegerToFloat", *arguments, domain="com.microsoft")
             y = self._add("Mul", y, largest)
-            if frame is not None:
-                self._add("Add", y, frame.centre @ matrix)
+            if scaler is not None:
+                self._add("Add", y, scaler.centre @ matrix)
             replacements[node.name] = self._in_place_of(node)
         return replacements
 

@@ -66,9 +66,8 @@ def first_rule(
     at_least_one = origin.tuned_for is not None and not rows.targets.has_no_label.any()
     if old is not None and (old.origin.is_kept.any() or (baseline and baseline.n_rows)):
         at_least_one &= old.at_least_one
-    if (
-        baseline is not None and baseline.n_rows
-    ):  # A dropped tag may be a row's only one.
+    # A dropped tag may be a row's only one.
+    if baseline is not None and baseline.n_rows:
         at_least_one &= bool(np.diff(baseline.lineage.indptr).all())
     return MultiLabelRule(
         context.labels,
@@ -160,10 +159,8 @@ def with_thresholds_for_new_aim(context: FitContext, model: Model) -> Model:
     baseline = with_statistics(head, model.baseline, model.rows)
     if rule.origin.tuned_for == old.origin.tuned_for:
         return model
-    statistics, rng = (
-        statistics_of_all(head, baseline, model.rows),
-        np.random.default_rng(context.seed),
-    )
+    statistics = statistics_of_all(head, baseline, model.rows)
+    rng = np.random.default_rng(context.seed)
     shares = statistics.counts / statistics.counts.sum()
     drawn = statistics.draw(
         rng.choice(len(shares), _N_DRAWS_FOR_THRESHOLDS, p=shares), rng
@@ -216,6 +213,6 @@ def allow_for_memorising(
     steps = np.arange(model.best_epoch * plan.steps_per_epoch)
     share_with_few = plan.margin_strength(steps).mean()
     temperature = max(last_margin / first_margin, 1) ** (share_with_few / 2)
-    if train.is_mostly_guessed:
+    if train.is_mostly_pseudo_labelled:
         temperature *= _OVERCONFIDENCE_OF_PSEUDO_LABELS
     return replace(model, rule=replace(model.rule, temperature=float(temperature)))

@@ -63,10 +63,8 @@ class Corrector:
         self.multilabel = context.labels.multilabel
         self.weights, self.is_new = np.empty(0), np.empty(0, dtype=bool)
         # How many rows of each label the head has learned, and how many are new to it.
-        self.n_learned, self.n_new = (
-            baseline.label_counts,
-            np.zeros(len(context.labels)),
-        )
+        self.n_learned = baseline.label_counts
+        self.n_new = np.zeros(len(context.labels))
         if rows:
             self.weights = raised_weights(rows) / usual_weight(baseline, rows)
             self.weights *= rows.targets.is_labelled

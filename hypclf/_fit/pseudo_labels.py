@@ -44,10 +44,8 @@ def with_inexact_rows(
     is_used = inexact.targets.is_labelled
     if len(blank := np.flatnonzero(~is_used)):
         is_used[blank] = _are_typical(vectors[blank], sample_vectors, sample, model)
-    inexact, vectors = (
-        inexact[np.flatnonzero(is_used)],
-        vectors[np.flatnonzero(is_used)],
-    )
+    inexact = inexact[np.flatnonzero(is_used)]
+    vectors = vectors[np.flatnonzero(is_used)]
     if not len(inexact):
         exact = replace(exact, targets=exact.targets.for_training())
         return model, exact, np.zeros(len(model.prior))
@@ -63,7 +61,7 @@ def with_inexact_rows(
         phrases.n_per_label,
     )
     model = replace(model, statistics=statistics)
-    classes, confidence, outside = unlabelled.guess(
+    classes, confidence, outside = unlabelled.pseudo_label(
         model.discriminant, log_sizes, vectors, targets
     )
     room = room_for_pseudo_labels(exact.targets.memberships.sum(axis=0), phrases)
@@ -75,13 +73,15 @@ def with_inexact_rows(
     # A branch teaches most where the model did not expect it.
     unexpected = np.flatnonzero(rng.random_sample(len(outside)) < 2 * outside)
     chosen = np.union1d(filling, unexpected)
-    is_mostly_guessed = len(chosen) > len(exact)
+    is_mostly_pseudo_labelled = len(chosen) > len(exact)
     if not isinstance(train.inputs, TokenTable):  # A head alone has time for them all.
         chosen = np.union1d(chosen, np.flatnonzero(targets.is_labelled))
-    if is_mostly_guessed:  # Such a fit has half the epochs, so these go in twice.
+    # Such a fit has half the epochs, so these go in twice.
+    if is_mostly_pseudo_labelled:
         exact = exact.concatenate(exact)
     rows = exact.concatenate(inexact[chosen])
-    return model, replace(rows, is_mostly_guessed=is_mostly_guessed), log_sizes
+    rows = replace(rows, is_mostly_pseudo_labelled=is_mostly_pseudo_labelled)
+    return model, rows, log_sizes
 
 
 def room_for_pseudo_labels(n_rows: np.ndarray, phrases: Phrases) -> np.ndarray:

@@ -38,10 +38,8 @@ class Terms:
         """Return a correction's terms. With none, each label stands for itself."""
         if correction is None:
             labels = np.arange(head.settings["n_labels"])
-            references, linear = (
-                labels[:, None],
-                Linear.zeros(len(labels), len(head.center)),
-            )
+            references = labels[:, None]
+            linear = Linear.zeros(len(labels), len(head.center))
         else:
             labels = correction.labels.cpu().numpy()
             references = correction.references.cpu().numpy()
@@ -151,10 +149,8 @@ class Terms:
 
 def label_directions(head: Head) -> np.ndarray:
     """Return, for each of a head's labels, the way in which its logit rises fastest."""
-    terms, trained = (
-        Terms.read(head, head.correction, 1),
-        trained_layer(head, 1).weights,
-    )
+    terms = Terms.read(head, head.correction, 1)
+    trained = trained_layer(head, 1).weights
     weights = terms.linear.weights + sum(
         trained[x] / _N_NEIGHBOURS for x in terms.references.T
     )

@@ -52,10 +52,8 @@ def train(
 
     ``earlier`` is the baseline that a new fine-tuning replaces.
     """
-    fine_tunes, rng = (
-        context.mode is Mode.FINE_TUNE,
-        np.random.RandomState(context.seed),
-    )
+    fine_tunes = context.mode is Mode.FINE_TUNE
+    rng = np.random.RandomState(context.seed)
     data = training_data(context, rows, rng)
     before = context
     if fine_tunes:  # Vectors that are about to change need only training's precision.
@@ -205,7 +203,7 @@ def _with_true_counts(
 ) -> Statistics:
     """Count a labelled row once, and pseudo-labels as the clusters they are from."""
     n_labelled = given.shares.sum(axis=0)
-    n_others = statistics.counts - n_labelled * (1 + train.is_mostly_guessed)
+    n_others = statistics.counts - n_labelled * (1 + train.is_mostly_pseudo_labelled)
     return replace(
         statistics, counts=n_labelled + worth_of_clusters(n_others.clip(min=0))
     )

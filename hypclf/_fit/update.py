@@ -97,10 +97,8 @@ def _starting_terms(context: FitContext, model: Model, baseline: Baseline) -> Te
     rarest = np.median(counts[has_rows]) if has_rows.any() else 1
     counts = counts.clip(min=counts[is_trained].min(initial=rarest))
     log_priors = np.log(counts * context.class_weights.clip(min=1e-6), dtype=np.float32)
-    scale, discriminant = (
-        np.float32(logit_scale(head, temperature)),
-        label_model.discriminant,
-    )
+    scale = np.float32(logit_scale(head, temperature))
+    discriminant = label_model.discriminant
     likelihood = Linear(
         scale * discriminant.weights, scale * discriminant.biases + log_priors
     )

@@ -211,9 +211,9 @@ def _noise(statistics: Statistics, tables: np.ndarray) -> float:
     explained = squared_norm / 4
     if tables.shape[1] > 1:
         explained = np.mean((means * tables[:, 1]).sum(axis=1)) ** 2
-    guess = max(squared_norm - 2 * explained, squared_norm / 4)
+    estimate = max(squared_norm - 2 * explained, squared_norm / 4)
     scatter = statistics.scatter
-    return float((scatter.total + guess) / (scatter.degrees_of_freedom + 1))
+    return float((scatter.total + estimate) / (scatter.degrees_of_freedom + 1))
 
 
 def _offset_variances(families: sparse.csr_array, parameters: Parameters) -> np.ndarray:

@@ -67,7 +67,7 @@ def add_unlabelled(
     return combined, log_sizes
 
 
-def guess(
+def pseudo_label(
     discriminant: Discriminant,
     log_sizes: np.ndarray,
     vectors: Vectors,

@@ -48,10 +48,8 @@ def nodes_at_depth(hierarchy: LabelHierarchy, depth: int) -> csr_array:
             f"Got the depth {depth}, but the hierarchy's nodes have the depths 0 to "
             f"{hierarchy.depth()}. Its roots are at 0."
         )
-    depths, lineage = (
-        np.array(hierarchy._graph.depths),
-        lineage_matrix(hierarchy).tocoo(),
-    )
+    depths = np.array(hierarchy._graph.depths)
+    lineage = lineage_matrix(hierarchy).tocoo()
     lineage.data = depths[lineage.col] == np.minimum(depths[lineage.row], depth)
     lineage.eliminate_zeros()
     return lineage.tocsr()

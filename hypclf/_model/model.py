@@ -172,16 +172,18 @@ class Model:
         return not has_had_rows and self.columns.names is None
 
     @cached_property
-    def stamp(self) -> int:
+    def fit_fingerprint(self) -> int:
         """A checksum of the head and the rule, which any fit or assignment changes."""
         rule = self.rule
-        stamp = zlib.crc32(repr((rule.temperature, rule.labels.display_names)).encode())
+        checksum = zlib.crc32(
+            repr((rule.temperature, rule.labels.display_names)).encode()
+        )
         for weight in self.network.head.state_dict().values():
-            stamp = zlib.crc32(weight.cpu().numpy().tobytes(), stamp)
+            checksum = zlib.crc32(weight.cpu().numpy().tobytes(), checksum)
         if self.n_updates or self.blend or self.rows:  # Formats 1 to 3 have none.
-            stamp = zlib.crc32(repr((self.n_updates, self.blend)).encode(), stamp)
+            checksum = zlib.crc32(repr((self.n_updates, self.blend)).encode(), checksum)
         if self.rows:
-            stamp = zlib.crc32(self.rows.digests.tobytes(), stamp)
+            checksum = zlib.crc32(self.rows.digests.tobytes(), checksum)
         if self.words is not None:
-            stamp = zlib.crc32(repr(self.words).encode(), stamp)
-        return stamp
+            checksum = zlib.crc32(repr(self.words).encode(), checksum)
+        return checksum

@@ -141,9 +141,11 @@ class Head(nn.Module):
             scores = scores.where(features.any(dim=1), _LEAST_FAMILIAR)
         if self.scaling != "overall" or self.linear is None:
             return scores
-        sharpness = self.linear.weight.norm(dim=1).mean() * math.sqrt(len(self.center))
+        logit_scale = self.linear.weight.norm(dim=1).mean() * math.sqrt(
+            len(self.center)
+        )
         squares = ((features - self.center) / self.spread).square().mean(dim=1)
-        return scores - sharpness * squares / 2
+        return scores - logit_scale * squares / 2
 
     def score(self, features: Tensor) -> Outputs:
         """Score features that are already scaled."""

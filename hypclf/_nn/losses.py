@@ -49,15 +49,15 @@ class ClassSets(NamedTuple):
 
     def mean_over_labels(self, values: Tensor) -> Tensor:
         """Average the entries of each row's possible classes."""
-        return SeveralLabels(self.possible.float()).mean_over_labels(values)
+        return MultiLabel(self.possible.float()).mean_over_labels(values)
 
     def grouped(self, groups: Tensor, n_groups: int) -> "ClassSets":
         """Return the groups that each row may have."""
-        flags = SeveralLabels(self.possible.float()).grouped(groups, n_groups).flags
+        flags = MultiLabel(self.possible.float()).grouped(groups, n_groups).flags
         return ClassSets(flags > 0)
 
 
-class SeveralLabels(NamedTuple):
+class MultiLabel(NamedTuple):
     """The labels of each row. Its methods are those of `OneClass`."""
 
     flags: Tensor  # (n_texts, n_labels): 0, 1, or NaN where nobody judged
@@ -80,20 +80,20 @@ class SeveralLabels(NamedTuple):
         means = (values * flags).sum(dim=1) / counts.clamp(min=1)
         return means.where(counts > 0, 1)
 
-    def grouped(self, groups: Tensor, n_groups: int) -> "SeveralLabels":
+    def grouped(self, groups: Tensor, n_groups: int) -> "MultiLabel":
         """Put a row in each group of which it has any label. A gap leaves that open."""
         zeros = self.flags.new_zeros(len(self.flags), n_groups)
         has_any = zeros.index_add(1, groups, self.flags.nan_to_num()) > 0
-        return SeveralLabels(
+        return MultiLabel(
             zeros.index_add(1, groups, self.flags).masked_fill(has_any, 1)
         )
 
 
-Form = OneClass | ClassSets | SeveralLabels
+Form = OneClass | ClassSets | MultiLabel
 FORMS: dict[str, type[Form]] = {
     "one_class": OneClass,
     "class_sets": ClassSets,
-    "several_labels": SeveralLabels,
+    "multilabel": MultiLabel,
 }
 
 
@@ -208,7 +208,7 @@ class SummedGroupedLoss(GroupedLoss):
 
     def of_labels(self, logits: Tensor, targets: Form) -> Tensor:
         """Sum over the groups. Single labels compete across them, so have one term."""
-        if not isinstance(targets, SeveralLabels):
+        if not isinstance(targets, MultiLabel):
             return super().of_labels(logits, targets)
         cells = targets.cell_losses(logits, self.positive_weights)
         ones = torch.ones_like(self.groups)

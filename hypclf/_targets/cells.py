@@ -138,7 +138,7 @@ def read_y(
     return parsed
 
 
-def has_several_labels(y: Any) -> bool:
+def looks_multilabel(y: Any) -> bool:
     """Tell whether y is a table of several columns, or plainly lists of names."""
     shape = getattr(y, "shape", [0])
     if len(shape) == 2:

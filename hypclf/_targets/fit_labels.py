@@ -14,7 +14,6 @@ from scipy import sparse
 from hypclf._inputs.tables import read_header, show, show_some
 from hypclf._labels.hierarchy import LabelHierarchy
 
-from .accidents import refuse_printed_flags, warn_of_stray_classes
 from .cells import Column, Table, read_y
 from .class_space import TAGGER_FROM_NAMES, ClassSpace, PartialLabels
 from .crosswalk import Remapping, read_crosswalk
@@ -23,6 +22,7 @@ from .names import read_label_names, refuse_twins
 from .seen_labels import encode_seen, mentioned_names, seen_space, union
 from .space import LabelSpace
 from .targets import Targets
+from .validation import refuse_printed_flags, warn_of_stray_classes
 
 
 @dataclass(frozen=True, eq=False)

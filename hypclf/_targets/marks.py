@@ -13,7 +13,7 @@ from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import ABSTAINED, lineage_matrix, locate
 from hypclf._sklearn import check_sample_weight
 
-from .cells import Column, Table, has_several_labels, read_y
+from .cells import Column, Table, looks_multilabel, read_y
 from .multilabel_space import MultiLabelSpace
 from .names import name_classes, name_columns
 
@@ -68,7 +68,7 @@ def read_predictions(
 
     With a list of `abstentions`, those and any missing answers come back as missing.
     """
-    true = read_y(y_true, None, "y_true", multilabel=has_several_labels(y_pred))
+    true = read_y(y_true, None, "y_true", multilabel=looks_multilabel(y_pred))
     is_multilabel = isinstance(true, Table)
     if abstentions is not None and isinstance(true, Column) and np.iterable(y_pred):
         labels = [*abstentions, *true.values.tolist()]

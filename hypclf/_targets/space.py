@@ -1,4 +1,4 @@
-"""The labels that a fit settled on, by which every later y is read."""
+"""The labels of a fit, by which every later y is read."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence

@@ -1,9 +1,9 @@
 """Split rows so that none can vouch for itself: for validation, calibration or folds.
 
-Rows that are identical, and the rows of one group, form a *unit*, which stays on one
+A *group* is the rows that are identical, or that the user put together. It stays on one
 side of every split. scikit-learn's splitters know nothing of identical rows, refuse a
 class of one row, do not stratify multi-label targets, and may leave a label with no
-training row. Here the units form a queue along which each label is spread evenly.
+training row. Here the groups form a queue along which each label is spread evenly.
 """
 
 import math
@@ -31,21 +31,21 @@ class Split(NamedTuple):
     kept_back: np.ndarray
 
 
-def find_units(X: Any, groups: np.ndarray | None = None) -> np.ndarray:
-    """Give each row the number of its unit, from 0.
+def find_groups(X: Any, given: np.ndarray | None = None) -> np.ndarray:
+    """Give each row the number of its group, from 0.
 
     X is anything that a classifier takes. Texts are identical if they differ at most in
-    letter case and spacing, which many tokenizers ignore. ``groups`` has a code for
+    letter case and spacing, which many tokenizers ignore. ``given`` has a code for
     each row, as from `read_groups`.
 
     Examples
     --------
-    >>> find_units(["Hi", "bye", "hi ", "later"], np.array([0, 1, 2, 1]))
+    >>> find_groups(["Hi", "bye", "hi ", "later"], np.array([0, 1, 2, 1]))
     array([0, 1, 0, 1])
     """
     number_of: dict[Hashable, int] = {}
-    units = np.array([number_of.setdefault(key, len(number_of)) for key in _keys(X)])
-    return units if groups is None else link_rows(units, groups)
+    texts = np.array([number_of.setdefault(key, len(number_of)) for key in _keys(X)])
+    return texts if given is None else link_rows(texts, given)
 
 
 def link_rows(texts: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -105,7 +105,7 @@ def read_groups(groups: Any, n_rows: int) -> np.ndarray | None:
 
 def hold_out(
     targets: Targets,
-    units: np.ndarray,
+    groups: np.ndarray,
     fraction: float | int,
     rng: np.random.RandomState,
     *,
@@ -114,20 +114,20 @@ def hold_out(
     """Hold out labelled rows from the front of the queue.
 
     An unlabelled row is never held out, and is left out of training too if the rest of
-    its unit is.
+    its group is.
 
     Parameters
     ----------
     targets : Targets
         The labels of each row.
-    units : ndarray of shape (n_rows,)
-        From `find_units`.
+    groups : ndarray of shape (n_rows,)
+        From `find_groups`.
     fraction : float or int
         The share of the labelled rows to hold out, or their number.
     rng : RandomState
         Decides the order of the queue.
     keep_every_label : bool
-        Whether the last unit of each label always trains.
+        Whether the last group of each label always trains.
 
     Returns
     -------
@@ -146,23 +146,23 @@ def hold_out(
     if not len(labelled):
         return Split(np.arange(len(targets)), labelled, labelled)
     n_wanted = _count_rows(fraction, len(labelled))
-    unit_of_row, unit_numbers = pd.factorize(units[labelled])
-    sizes = np.bincount(unit_of_row)
+    group_of_row, group_numbers = pd.factorize(groups[labelled])
+    sizes = np.bincount(group_of_row)
     rows, labels = _occurrences(targets[labelled])
-    owners = unit_of_row[rows]  # the unit of each (row, label) pair
+    owners = group_of_row[rows]  # the group of each (row, label) pair
 
     places = _spread(_rarest_label(owners, labels, len(sizes)), rng)
-    # A unit that overshoots by more than the whole request queues last, by its size.
+    # A group that overshoots by more than the whole request queues last, by its size.
     fits = sizes < 2 * n_wanted
     queue = np.argsort(np.where(fits, places, sizes + places))
-    turn = np.argsort(queue)  # (n_units,) each unit's position in the queue
+    turn = np.argsort(queue)  # (n_groups,) each group's position in the queue
 
     is_spare = np.ones(len(sizes), dtype=bool)
     if keep_every_label:
         is_spare[queue[pd.Series(turn[owners]).groupby(labels).max()]] = False
     goes_first = np.zeros(len(sizes), dtype=bool)
     if isinstance(targets, MultiLabelTargets):
-        # A threshold is tuned for each label, so each sends one unit to the front.
+        # A threshold is tuned for each label, so each sends one group to the front.
         free = (is_spare & fits)[owners]
         first_turns = pd.Series(turn[owners[free]]).groupby(labels[free]).min()
         goes_first[queue[first_turns]] = True
@@ -170,17 +170,17 @@ def hold_out(
     offered = offered[np.argsort(~goes_first[offered], kind="stable")]
     taken = _take(offered, sizes, n_wanted)
 
-    is_in_held_unit = np.isin(units, unit_numbers[taken])
+    is_in_held_group = np.isin(groups, group_numbers[taken])
     was_drawn = ~is_spare & (turn < turn[taken].max(initial=-1))
     return Split(
-        train=np.flatnonzero(~is_in_held_unit),
-        held=np.flatnonzero(is_in_held_unit & targets.is_labelled),
-        kept_back=labelled[was_drawn[unit_of_row]],
+        train=np.flatnonzero(~is_in_held_group),
+        held=np.flatnonzero(is_in_held_group & targets.is_labelled),
+        kept_back=labelled[was_drawn[group_of_row]],
     )
 
 
-def deal_folds(targets: Targets, units: np.ndarray, n_folds: int) -> np.ndarray:
-    """Give each row a fold, dealing out the units of each label in turn.
+def deal_folds(targets: Targets, groups: np.ndarray, n_folds: int) -> np.ndarray:
+    """Give each row a fold, dealing out the groups of each label in turn.
 
     Examples
     --------
@@ -189,14 +189,14 @@ def deal_folds(targets: Targets, units: np.ndarray, n_folds: int) -> np.ndarray:
     >>> deal_folds(targets, np.array([0, 0, 1, 2, 3]), n_folds=2)
     array([0, 0, 1, 0, 1])
     """
-    turn = np.argsort(np.argsort(strata(targets, units), kind="stable"))
-    return turn[units] % n_folds
+    turn = np.argsort(np.argsort(strata(targets, groups), kind="stable"))
+    return turn[groups] % n_folds
 
 
-def strata(targets: Targets, units: np.ndarray) -> np.ndarray:
-    """Return a number for each unit, which stands for its rarest label."""
+def strata(targets: Targets, groups: np.ndarray) -> np.ndarray:
+    """Return a number for each group, which stands for its rarest label."""
     rows, labels = _occurrences(targets)
-    return _rarest_label(units[rows], labels, units.max(initial=-1) + 1)
+    return _rarest_label(groups[rows], labels, groups.max(initial=-1) + 1)
 
 
 def _count_rows(fraction: float | int, n_rows: int) -> int:
@@ -219,11 +219,11 @@ def _occurrences(targets: Targets) -> tuple[np.ndarray, np.ndarray]:
     return np.append(rows, bare), np.append(labels, np.full(len(bare), n_labels))
 
 
-def _rarest_label(units: np.ndarray, labels: np.ndarray, n_units: int) -> np.ndarray:
-    """Return, for each unit, the rank by frequency of its rarest label."""
+def _rarest_label(groups: np.ndarray, labels: np.ndarray, n_groups: int) -> np.ndarray:
+    """Return, for each group, the rank by frequency of its rarest label."""
     rank = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
-    rarest = np.full(n_units, len(rank))
-    np.minimum.at(rarest, units, rank[labels])
+    rarest = np.full(n_groups, len(rank))
+    np.minimum.at(rarest, groups, rank[labels])
     return rarest
 
 
@@ -236,10 +236,10 @@ def _spread(strata: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
 
 
 def _take(queue: np.ndarray, sizes: np.ndarray, n_wanted: int) -> list[int]:
-    """Take each unit that brings the count nearer, and at least one."""
+    """Take each group that brings the count nearer, and at least one."""
     taken = []
-    for unit, size in zip(queue.tolist(), sizes[queue].tolist(), strict=True):
+    for group, size in zip(queue.tolist(), sizes[queue].tolist(), strict=True):
         if size < 2 * n_wanted:
-            taken.append(unit)
+            taken.append(group)
             n_wanted -= size
     return taken or queue[:1].tolist()

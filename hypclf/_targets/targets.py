@@ -292,7 +292,7 @@ class MultiLabelTargets(Targets):
     pattern_of_row: np.ndarray  # (n_rows,)
     from_lists: bool = False  # If so, no row has a label that the space lacks.
 
-    loss_form = "several_labels"
+    loss_form = "multilabel"
 
     @classmethod
     def judged(cls, flags: sparse.csr_array) -> Self:

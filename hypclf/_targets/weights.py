@@ -49,10 +49,8 @@ def training_weights(
     by_label = label_weights(space, class_weight, rows @ given, judged)
     rows = np.append(rows, np.ones(n_more))
     if not space.multilabel:
-        rows, by_label = (
-            rows * (memberships @ by_label + ~targets.is_exact),
-            np.ones_like(by_label),
-        )
+        rows = rows * (memberships @ by_label + ~targets.is_exact)
+        by_label = np.ones_like(by_label)
     return _check_range(rows), _check_range(by_label)
 
 

@@ -36,7 +36,7 @@ class TrainingSet(Dataset):
     inputs: Inputs
     targets: Targets
     weights: np.ndarray
-    is_mostly_guessed: bool = False  # whether most rows came with no exact label
+    is_mostly_pseudo_labelled: bool = False  # most rows came with no exact label
 
     def __len__(self) -> int:
         return len(self.targets)

@@ -88,11 +88,9 @@ def tune_thresholds(
         )
         hits += _weight_above_cutoffs(passed, weights * rows.y)
     if micro:
-        hits[:], predicted[:], positives[:] = (
-            hits.sum(0),
-            predicted.sum(0),
-            positives.sum(),
-        )
+        hits[:] = hits.sum(0)
+        predicted[:] = predicted.sum(0)
+        positives[:] = positives.sum()
     f1 = 2 * hits / (predicted + positives[:, None]).clip(min=np.finfo(float).tiny)
 
     smoothing = _POOLED_SMOOTHING if micro else _SMOOTHING

@@ -172,7 +172,8 @@ def _auto_epochs(
 ) -> int:
     """Return the usual epochs for so many rows, or more if their steps are too few."""
     usual = 4 if len(train) <= 10_000 else 3 if len(train) <= 100_000 else 2
-    if train.is_mostly_guessed:  # More epochs would only repeat the guesses.
+    # More epochs would only repeat the pseudo-labels.
+    if train.is_mostly_pseudo_labelled:
         usual = 2
     min_steps = _MIN_HEAD_STEPS
     if trained is not None and trained.depth == 0:

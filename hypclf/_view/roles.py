@@ -35,7 +35,7 @@ class OwnClassifier(ABC):
 
     @property
     @abstractmethod
-    def _fit_stamp(self) -> int:
+    def _fit_fingerprint(self) -> int:
         """A number that changes whenever its answers may."""
 
     @abstractmethod
@@ -83,6 +83,6 @@ class Wrapper(ABC):
         """Refuse to go on unless the classifier is the one that was calibrated."""
 
     @property
-    def _proba_stamp(self) -> int:
+    def _proba_fingerprint(self) -> int:
         """A number for how it changes the classifier's probabilities, or 0."""
         return 0

@@ -26,7 +26,7 @@ from .roles import EarlierAnswers, OwnClassifier, Wrapper
 from .rows import take
 
 CELLS_PER_CHUNK = 2**22  # of a table of rows by classes
-_VALUES_IN_A_STAMP = 256  # from each fitted array of someone else's classifier
+_N_VALUES_HASHED = 256  # from each fitted array of someone else's classifier
 
 
 def view_of(estimator: Any) -> "View":
@@ -119,19 +119,21 @@ class View:
         return [label for wrapper in self.wrappers for label in wrapper._other_answers]
 
     @property
-    def fit_stamp(self) -> int:
+    def fit_fingerprint(self) -> int:
         """A number that changes when the classifier is fitted again.
 
         Of someone else's classifier, it covers the fitted attributes that are arrays.
         """
         if isinstance(self.core, OwnClassifier):
-            return self.core._fit_stamp + sum(w._proba_stamp for w in self.wrappers)
-        stamp = 0
+            return self.core._fit_fingerprint + sum(
+                w._proba_fingerprint for w in self.wrappers
+            )
+        checksum = 0
         for name, value in sorted(vars(self.core).items()):
             is_array = isinstance(value, np.ndarray) and value.dtype.kind in "iuf"
             if is_array and name.endswith("_"):
-                stamp = zlib.crc32(value.flat[:_VALUES_IN_A_STAMP].tobytes(), stamp)
-        return stamp
+                checksum = zlib.crc32(value.flat[:_N_VALUES_HASHED].tobytes(), checksum)
+        return checksum
 
     def attribute(self, name: str) -> Any:
         """Give a fitted attribute of the classifier, or None if it has none."""
@@ -219,7 +221,7 @@ class View:
             )
         for wrapper in self.wrappers:
             wrapper._check_calibration()
-        is_changed = any(wrapper._proba_stamp for wrapper in self.wrappers)
+        is_changed = any(wrapper._proba_fingerprint for wrapper in self.wrappers)
         if isinstance(core, OnnxClassifier) or not is_changed:
             return core._suggestions(self.core_inputs(X), k)
         parts = []

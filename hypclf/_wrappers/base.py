@@ -20,7 +20,7 @@ from hypclf._inputs.tables import is_collection
 from hypclf._saving.format import Fields
 from hypclf._saving.state import FittedFields
 from hypclf._sklearn import BaseSearchCV, check_sample_weight, num_samples
-from hypclf._targets.split import find_units, hold_out, read_groups
+from hypclf._targets.split import find_groups, hold_out, read_groups
 from hypclf._targets.targets import Targets
 from hypclf._view.roles import Wrapper
 from hypclf._view.rows import parts_of, read_training_labels, take
@@ -101,7 +101,7 @@ class CalibratedWrapper(
         """Refuse to go on unless the classifier is the one that was calibrated."""
         check_is_fitted(self)
         view = view_of(self.estimator_)
-        is_unchanged = view.fit_stamp == self.fit_stamp_ and all(
+        is_unchanged = view.fit_fingerprint == self.fit_stamp_ and all(
             answers_as_before(view, probe) for probe in self.probes_
         )
         if not is_unchanged:
@@ -127,7 +127,7 @@ class CalibratedWrapper(
         """Set the fitted attributes that all wrappers have. Probes come from X."""
         self.estimator_ = view.estimator
         self.classes_ = view.estimator.classes_
-        self.fit_stamp_ = view.fit_stamp
+        self.fit_stamp_ = view.fit_fingerprint
         self.__dict__.pop("probes_", None)
         is_shared = X is not None and isinstance(view.estimator, FrozenEstimator)
         if is_shared and (view.steps or view.own_space is None):
@@ -140,7 +140,7 @@ class CalibratedWrapper(
         n_rows = num_samples(X)
         given = read_groups(_groups_among(groups, fit_params), n_rows)
         fit_params = self._route(groups, fit_params)
-        groups = find_units(X, given)
+        groups = find_groups(X, given)
         if isinstance(self.estimator, FrozenEstimator):
             return held_out_rows(view_of(self.estimator), X, y, groups)
 
@@ -190,7 +190,7 @@ class CalibratedWrapper(
         if self.estimator_ is None:
             self.estimator_ = self.estimator
         if self.fit_stamp_ is None:  # Format 2 had none.
-            self.fit_stamp_ = view_of(self.estimator_).fit_stamp
+            self.fit_stamp_ = view_of(self.estimator_).fit_fingerprint
 
 
 def _groups_among(groups: Any, fit_params: dict[str, Any]) -> Any:

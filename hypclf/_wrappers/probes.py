@@ -25,7 +25,7 @@ from hypclf._warnings import held_back
 Probe = tuple[bool, Any, np.ndarray]
 
 _N_PROBES, _N_WORDS, _N_NONZERO = 16, 8, 64
-_N_ROWS_TO_IMITATE = 200
+_N_ROWS_TO_DISTIL = 200
 _TOLERANCE = 1e-3  # Another device or library rounds differently, but by less.
 
 
@@ -42,7 +42,7 @@ class _PickledAs(list[Probe]):
 
 def make_probes(view: View, X: Any) -> list[Probe]:
     """Record the answers to some rows of X, and to made-up rows like them."""
-    X, rows = _spread_over(X, _N_ROWS_TO_IMITATE), _spread_over(X, _N_PROBES)
+    X, rows = _spread_over(X, _N_ROWS_TO_DISTIL), _spread_over(X, _N_PROBES)
     real = False, rows, _proba(view, False, rows)
     if not answers_as_before(view, real):  # It answers at random.
         return []

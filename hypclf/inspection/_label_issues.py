@@ -12,7 +12,7 @@ from sklearn.model_selection import PredefinedSplit, check_cv
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._sklearn import HasMethods, num_samples, validate_params
 from hypclf._targets.cells import BLANK, Column, read_y
-from hypclf._targets.split import deal_folds, find_units
+from hypclf._targets.split import deal_folds, find_groups
 from hypclf._targets.targets import ClassTargets, MultiLabelTargets, Targets
 from hypclf._view.roles import OwnClassifier
 from hypclf._view.rows import parts_of, read_training_labels, take
@@ -109,12 +109,12 @@ def label_issues(
 def _split(cv: Any, X: Any, targets: Targets) -> list[tuple[np.ndarray, np.ndarray]]:
     """List the rows that train and those that are held out, for each fold."""
     if cv is None or isinstance(cv, int | np.integer):
-        n_folds, units = check_cv(cv).get_n_splits(), find_units(X)
-        if (n_distinct := units.max() + 1) < n_folds:
+        n_folds, groups = check_cv(cv).get_n_splits(), find_groups(X)
+        if (n_distinct := groups.max() + 1) < n_folds:
             raise ValueError(
                 f"cv={n_folds} needs as many rows, but X has {n_distinct} that differ."
             )
-        cv = PredefinedSplit(deal_folds(targets, units, n_folds))
+        cv = PredefinedSplit(deal_folds(targets, groups, n_folds))
     splits = check_cv(cv).split(X, targets.y)
     folds = [(np.asarray(train), np.asarray(held)) for train, held in splits]
     all_held = np.sort(np.concatenate([held for _, held in folds]))

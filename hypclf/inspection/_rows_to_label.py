@@ -13,7 +13,7 @@ from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.utils import check_array, check_random_state
 
 from hypclf._sklearn import HasMethods, Interval, num_samples, validate_params
-from hypclf._targets.split import find_units
+from hypclf._targets.split import find_groups
 from hypclf._view.rows import take
 from hypclf._view.view import View, view_of
 from hypclf._warnings import one_call
@@ -84,7 +84,7 @@ def rows_to_label(
     view, rng = view_of(clf), check_random_state(random_state)
     if not num_samples(X):
         raise ValueError("X has no rows. Pass at least one text.")
-    _, distinct = np.unique(find_units(X), return_index=True)
+    _, distinct = np.unique(find_groups(X), return_index=True)
     is_multilabel = view.is_multilabel(X)
     vectors, margins = _vectors_and_margins(view, take(X, distinct), is_multilabel)
 

@@ -24,7 +24,7 @@ def open_axes(ax: Axes | None, width: float, height: float) -> Axes:
     return ax or plt.subplots(figsize=(width, height), layout="constrained")[1]
 
 
-def settle(ax: Axes) -> np.ndarray:
+def apply_layout(ax: Axes) -> np.ndarray:
     """Lay the figure out, and give the width and height of the axes in points."""
     figure = ax.figure.figure  # The root, if the axes are in a subfigure.
     if engine := figure.get_layout_engine():

@@ -9,7 +9,7 @@ from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import first_parents, reading_order, top_branches
 from hypclf._labels.poincare import distance_table
 
-from ._canvas import FAINT, LITERAL, for_text, settle
+from ._canvas import FAINT, LITERAL, apply_layout, for_text
 from ._lettering import LINE_HEIGHT, MIN_FONT_SIZE, fitting_size, measure, shorten
 from ._tree import spans
 
@@ -83,7 +83,7 @@ def name_rim(
     ax: Axes, hierarchy: LabelHierarchy, points: np.ndarray, colors: np.ndarray
 ) -> tuple[float, dict[str, Text]]:
     """Set the limits, name the leaves outside the rim, and give the font size."""
-    leaves, half_width = rim_nodes(hierarchy), settle(ax)[0] / 2
+    leaves, half_width = rim_nodes(hierarchy), apply_layout(ax)[0] / 2
     angles, step = node_angles(hierarchy)
     is_level = len(leaves) <= FEW_LEAVES
     # The largest font, in disk radii, at which neighbours stay clear of each other.

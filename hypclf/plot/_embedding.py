@@ -15,7 +15,7 @@ from hypclf._sklearn import num_samples
 from hypclf._view.rows import take
 from hypclf._view.view import view_of
 
-from ._canvas import distinct_colors, open_axes, settle
+from ._canvas import apply_layout, distinct_colors, open_axes
 from ._lettering import (
     fitting_size,
     name_points,
@@ -230,7 +230,7 @@ class TextEmbeddingDisplay:
             anchors,
             classes.tolist(),
             colors,
-            size=fitting_size(settle(ax).min() / (8 * np.sqrt(len(classes)))),
+            size=fitting_size(apply_layout(ax).min() / (8 * np.sqrt(len(classes)))),
             avoid=self.points,
         )
         say_left_out(self.caption_, self.caption, len(self.names_), len(classes))

@@ -12,7 +12,7 @@ from hypclf._targets.marks import ABSTENTIONS
 from hypclf._view.view import view_of
 from hypclf.metrics import level_report
 
-from ._canvas import FAINT, LITERAL, open_axes, settle
+from ._canvas import FAINT, LITERAL, apply_layout, open_axes
 from ._lettering import fitting_size, name_inches, shorten
 from ._sources import check_count, read_classes
 
@@ -152,7 +152,7 @@ class LevelReportDisplay:
         ax.grid(axis="x", color="0.94", linewidth=0.6)
         ax.set_axisbelow(True)
         ax.spines[["top", "left", "right"]].set_visible(False)
-        size = fitting_size(0.9 * settle(ax)[1] / len(rows))
+        size = fitting_size(0.9 * apply_layout(ax)[1] / len(rows))
 
         accuracy = report["accuracy"]
         self.bars_ = ax.barh(rows, report["answered"], 0.7, color=FAINT)

@@ -10,7 +10,7 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 from matplotlib.text import Text
 
-from ._canvas import LITERAL, POINTS_PER_INCH, for_text, open_axes, settle
+from ._canvas import LITERAL, POINTS_PER_INCH, apply_layout, for_text, open_axes
 from ._lettering import fitting_size, measure, name_inches, shorten
 
 # With more labels, a cell has no room for its number.
@@ -56,7 +56,7 @@ def fit_names(ax: Axes) -> float:
     widest = measure(names).max()
     # Larger names leave less room for the cells, so the size is found in two steps.
     for _ in range(2):
-        side = settle(ax)[1]
+        side = apply_layout(ax)[1]
         pitch = side / len(names)
         size = min(fitting_size(pitch), MAX_NAME_SHARE * side / widest)
         ax.tick_params(labelsize=size)

@@ -67,11 +67,12 @@ def choose_part(whole: LabelHierarchy, depth: int | None, under: Any) -> Part:
             "count from its roots, at 0, and `under` must have nodes below it."
         )
 
+    # A node that is paired with itself is a root.
     edges = [
         (whole.nodes[parent], whole.nodes[node])
         for node in np.flatnonzero(kept).tolist()
         for parent in [up for up in graph.parents[node] if kept[up]] or [node]
-    ]  # A node that is paired with itself is a root.
+    ]
     if len(whole.roots) == kept.sum() and under is None:
         edges = [(unused_name("all", whole), root) for root in whole.roots]
     hierarchy = LabelHierarchy(edges)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from hypclf._selective import SelectiveClassifier
-from hypclf._targets.split import find_units
+from hypclf._targets.split import find_groups
 from hypclf._view.view import view_of
 from hypclf._warnings import one_call
 from hypclf._wrappers.calibration import held_out_rows
@@ -102,7 +102,7 @@ class RiskCoverageDisplay:
         RiskCoverageDisplay
             The display, already drawn.
         """
-        groups = find_units(X)
+        groups = find_groups(X)
         answer_rates, error_rates, thresholds, chosen = {}, {}, {}, {}
         for name, one in _by_name(estimator).items():
             rows = held_out_rows(view_of(one), X, y, groups)

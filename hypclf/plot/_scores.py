@@ -12,7 +12,7 @@ from hypclf._targets.cells import Table, read_y
 from hypclf._targets.marks import read_predictions
 from hypclf._view.view import view_of
 
-from ._canvas import FAINT, INK, LITERAL, open_axes, settle
+from ._canvas import FAINT, INK, LITERAL, apply_layout, open_axes
 from ._lettering import fitting_size, name_inches, shorten
 from ._sources import as_names, check_count, read_classes
 
@@ -188,7 +188,7 @@ class LabelScoreDisplay:
         ax.grid(color="0.94", linewidth=0.6)
         ax.set_axisbelow(True)
         ax.spines[["top", "left", "right"]].set_visible(False)
-        size = fitting_size(0.9 * settle(ax)[1] / len(rows))
+        size = fitting_size(0.9 * apply_layout(ax)[1] / len(rows))
 
         ax.hlines(rows, self.precision[order], self.recall[order], FAINT, lw=size / 4)
         series: dict[str, tuple[np.ndarray | None, dict[str, Any]]] = {

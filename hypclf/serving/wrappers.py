@@ -24,9 +24,9 @@ def climb(backoff: dict[str, Any], start: str, proba: np.ndarray) -> Any:
     """Go up from a class, by the likeliest parents, to a node that is sure."""
     nodes, options = backoff["nodes"], [start]
     while options:
-        masses = [proba[nodes[name]["classes"]].sum(dtype=float) for name in options]
-        best = options[masses.index(max(masses))]
-        if max(masses) > backoff["threshold"]:
+        totals = [proba[nodes[name]["classes"]].sum(dtype=float) for name in options]
+        best = options[totals.index(max(totals))]
+        if max(totals) > backoff["threshold"]:
             return best
         options = nodes[best]["parents"]
     return backoff["abstain_label"]

@@ -11,8 +11,8 @@ from tiny_models import make_texts, save_tiny_encoder
 
 import hypclf
 from hypclf import HypEmoClassifier, SelectiveClassifier, serving
+from hypclf._export import mixed_precision
 from hypclf._export import onnx as exporter
-from hypclf._export import precisions
 from hypclf.serving import OnnxClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(truncated|unknown tokens)")
@@ -51,7 +51,7 @@ def clf(tiny_encoder):
 
 @pytest.mark.parametrize("model_type", ["bert", "modernbert", "albert"])
 def test_a_text_gets_the_same_answer_in_any_batch(tmp_path, model_type, monkeypatch):
-    monkeypatch.setattr(precisions, "_STEADY_LEAD", math.inf)
+    monkeypatch.setattr(mixed_precision, "_STEADY_MARGIN", math.inf)
     clf = fitted(save_tiny_encoder(tmp_path / "encoder", model_type))
     hypclf.export_onnx(clf, tmp_path / "out", precision="int8")
     assert operators(tmp_path / "out").count("MatMulIntegerToFloat") >= 8
@@ -73,7 +73,7 @@ def test_the_head_stays_in_float32_and_made_up_texts_give_no_figure(clf, tmp_pat
     assert max(np.abs(x).max() for x in arrays if x.shape == (16, 32)) == 63
 
 
-def test_products_that_int8_would_ruin_take_another_form(
+def test_matmuls_that_int8_would_ruin_take_another_form(
     tiny_encoder, tmp_path, monkeypatch
 ):
     clf = fitted(tiny_encoder)
@@ -86,7 +86,7 @@ def test_products_that_int8_would_ruin_take_another_form(
     assert report["agreement"] > 0.98
     assert "MatMulIntegerToFloat" in operators(tmp_path)
 
-    monkeypatch.setattr(precisions, "_STEADY_LEAD", math.inf)
+    monkeypatch.setattr(mixed_precision, "_STEADY_MARGIN", math.inf)
     monkeypatch.setattr(exporter, "_LEAST_AGREEMENT", 0.98)
     before = (tmp_path / serving.GRAPH).read_bytes()
     with pytest.raises(ValueError, match=r"only \d+% of the answers.*float32"):

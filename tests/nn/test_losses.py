@@ -12,8 +12,8 @@ from hypclf._nn.losses import (
     DistanceWeightedLoss,
     GroupedLoss,
     MarginLoss,
+    MultiLabel,
     OneClass,
-    SeveralLabels,
     SummedGroupedLoss,
 )
 
@@ -24,7 +24,7 @@ LABEL_POINTS = torch.tensor([[0.0, 0.0], [-0.5, 0.0], [0.8, 0.0]])
 # Along a diameter, x is ln((1 + x) / (1 - x)) from the origin, so 0.5 is ln 3 from it.
 OUTPUTS = {"logits": LOGITS, "points": torch.tensor([[0.5, 0.0]])}
 SECOND = OneClass(torch.tensor([1]))
-FIRST_TWO = SeveralLabels(torch.tensor([[1.0, 1.0, 0.0]]))
+FIRST_TWO = MultiLabel(torch.tensor([[1.0, 1.0, 0.0]]))
 BINARY = (math.log(2) + math.log(3 / 2) + math.log(6)) / 3
 
 
@@ -48,7 +48,7 @@ def test_eq_7_weights_by_the_distance_to_the_label(hyperbolic, to_first, to_seco
     for targets, expected in [
         (SECOND, to_second * math.log(4)),
         (FIRST_TWO, (to_first + to_second) / 2 * BINARY),
-        (SeveralLabels(torch.zeros(1, 3)), no_label),
+        (MultiLabel(torch.zeros(1, 3)), no_label),
     ]:
         assert loss(OUTPUTS, targets).item() == pytest.approx(expected, rel=1e-5)
 
@@ -99,7 +99,7 @@ def test_boosted_positives_leave_the_best_probability_true():
     logits = torch.tensor([[0.25]]).log().requires_grad_()  # one row in five
     loss = GroupedLoss(torch.ones(1), torch.tensor([0]), 0, boosts=torch.tensor([3.0]))
     outputs = {"logits": logits.expand(5, 1), "group_logits": torch.zeros(5, 1)}
-    rows = loss(outputs, SeveralLabels(torch.eye(5, 1)))
+    rows = loss(outputs, MultiLabel(torch.eye(5, 1)))
     rows.sum().backward()
     assert rows[0].item() == pytest.approx(3 * math.log(7 / 3))
     assert logits.grad.item() == pytest.approx(0, abs=1e-6)

@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
-from hypclf._targets.split import find_units, hold_out, read_groups
+from hypclf._targets.split import find_groups, hold_out, read_groups
 from hypclf._targets.targets import ClassTargets, MultiLabelTargets
 
 
@@ -15,8 +15,8 @@ def split(targets, fraction=0.2, groups=None, seed=0):
     typed = (
         MultiLabelTargets.judged(csr_array(y)) if y.ndim == 2 else ClassTargets(y, 8)
     )
-    units = find_units(np.arange(len(y)), read_groups(groups, len(y)))
-    return hold_out(typed, units, fraction, np.random.RandomState(seed))[:2]
+    merged = find_groups(np.arange(len(y)), read_groups(groups, len(y)))
+    return hold_out(typed, merged, fraction, np.random.RandomState(seed))[:2]
 
 
 def labels_in(targets):

@@ -25,11 +25,11 @@ def simulate(name, n_rows, choose, n_copies=1):
     """Return the true shares answered, and answered wrongly, after each calibration."""
     scores, chances = POPULATIONS[name]
     rng, shares = np.random.default_rng(0), []
-    units = np.repeat(np.arange(n_rows), n_copies)
+    groups = np.repeat(np.arange(n_rows), n_copies)
     for _ in range(N_SETS):
         rows = rng.integers(len(scores), size=n_rows)
         is_wrong = rng.random(n_rows) < chances[rows]
-        curve = risk.error_curve(scores[rows][units], is_wrong[units], units)
+        curve = risk.error_curve(scores[rows][groups], is_wrong[groups], groups)
         passes = scores > choose(curve)
         shares.append([passes.mean(), (chances * passes).mean()])
     return np.transpose(shares)

@@ -31,9 +31,8 @@ TEMPERATURE = 0.2
 _ADAM_EPS = 0.1
 _STEPS_PER_SEARCH = 5
 _FIRST_SEARCHES = 2
-_BLOCK_VALUES = (
-    2**16
-)  # rows times dimensions, for the vectors that are worked on at once
+# Rows times dimensions, for the vectors that are worked on at once.
+_BLOCK_VALUES = 2**16
 _SEARCH_VALUES = 2**16  # negatives times dimensions, for the nodes searched at once
 
 

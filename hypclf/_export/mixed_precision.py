@@ -1,8 +1,9 @@
-"""Which of an encoder's products can be done in int8, and in what form.
+"""Which of an encoder's matmuls can be done in int8, and in what form.
 
-An answer changes when rounding moves the lead of the likeliest label past 0. The lead's
-gradient says how far each product's rounding moves it, on a few trial texts. Products
-then take a more exact form, the most gain for the cost first, until the lead is steady.
+An answer changes when rounding moves the margin of the likeliest label past 0. The
+margin's gradient says how far each matmul's rounding moves it, on a few trial texts.
+Matmuls then take a more exact form, the most gain for the cost first, until the margin
+is steady.
 """
 
 from collections import defaultdict
@@ -13,18 +14,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .quantize import INPUT_LEVELS, LEAST_SCALE, WEIGHT_LEVELS, Frame, key_of, rounded
+from .quantize import INPUT_LEVELS, LEAST_SCALE, WEIGHT_LEVELS, Scaler, key_of, rounded
 
-# The standard deviation that rounding may give the lead, in logits.
-_STEADY_LEAD = 0.2
+# The standard deviation that rounding may give the margin, in logits.
+_STEADY_MARGIN = 0.2
 # Where plain int8 gives it more than this, many forms are chosen on few texts, and
 # other texts move further than those do. The limit then falls in proportion, but not
-# so far that one ruinous product would keep all the others in float32 too.
-_UNRULY_LEAD, _MOST_CAUTION = 0.3, 5
-# The table of tokens may take this share of a steady lead's variance. Its other form,
+# so far that one ruinous matmul would keep all the others in float32 too.
+_UNSTEADY_MARGIN, _MOST_CAUTION = 0.3, 5
+# The table of tokens may take this share of a steady margin's variance. Its other form,
 # float16, costs only size.
 _SHARE_OF_TABLE = 0.1
-# The forms of a product, and their extra time as a share of what int8 saves.
+# The forms of a matmul, and their extra time as a share of what int8 saves.
 _PLAIN, _STANDARDISED, _FLOAT32 = range(3)
 _COSTS = np.array([0, 0.2, 1])
 _LEAST_PROBABILITY = 1e-30
@@ -36,19 +37,19 @@ class _Call(NamedTuple):
     layer: Any  # linear, or the table of tokens
     source: Tensor  # the input itself, which several layers may share
     inputs: np.ndarray  # (n_tokens, n_in), or the tokens' ids
-    gradients: np.ndarray  # (n_tokens, n_out): of the lead, by the layer's outputs
+    gradients: np.ndarray  # (n_tokens, n_out): of the margin, by the layer's outputs
 
 
 @dataclass(frozen=True)
 class _Group:
-    """Products that share their input, as query, key and value do."""
+    """Matmuls that share their input, as query, key and value do."""
 
     matrices: list[np.ndarray]  # each (n_in, n_out)
     inputs: np.ndarray  # (n_tokens, n_in)
-    gradients: np.ndarray  # (n_tokens, the sum of n_out): of the lead, by the outputs
+    gradients: np.ndarray  # (n_tokens, the sum of n_out): of the margin, by the outputs
     owners: np.ndarray  # (n_tokens,) the text of each
 
-    def frame(self) -> Frame:
+    def scaler(self) -> Scaler:
         """Centre the inputs, and even out their ranges (Xiao et al. 2023)."""
         centre = np.median(self.inputs, axis=0)
         of_inputs = np.abs(self.inputs - centre).max(axis=0)
@@ -58,14 +59,14 @@ class _Group:
             sizes.clip(min=max(np.median(sizes), LEAST_SCALE))
             for sizes in (of_inputs, of_weights)
         )
-        return Frame(centre, np.sqrt(of_inputs / of_weights))
+        return Scaler(centre, np.sqrt(of_inputs / of_weights))
 
-    def variance(self, frame: Frame | None) -> float:
-        """Return the mean square of what int8 adds to a text's lead."""
+    def variance(self, scaler: Scaler | None) -> float:
+        """Return the mean square of what int8 adds to a text's margin."""
         inputs, weights = self.inputs, np.hstack(self.matrices)
-        if frame is not None:
-            inputs = (inputs - frame.centre) / frame.spread
-            weights = weights * frame.spread[:, None]
+        if scaler is not None:
+            inputs = (inputs - scaler.centre) / scaler.spread
+            weights = weights * scaler.spread[:, None]
         short_inputs = np.multiply(*rounded(inputs, INPUT_LEVELS, axis=1))
         short_weights = np.multiply(*rounded(weights, WEIGHT_LEVELS, axis=0))
         errors = short_inputs @ short_weights - inputs @ weights
@@ -79,41 +80,41 @@ def _variance(errors: np.ndarray, gradients: np.ndarray, owners: np.ndarray) -> 
 
 def choose_forms(
     model: nn.Module, encoder: Any, trial: tuple[Tensor, ...]
-) -> dict[bytes, Frame | None]:
-    """Return the frame of each of the encoder's matrices that is to be int8.
+) -> dict[bytes, Scaler | None]:
+    """Return the scaler of each of the encoder's matrices that is to be int8.
 
     ``model(*trial)`` gives probabilities first, from token ids, a mask and types.
     """
     calls, owners = _calls(model, encoder, trial), trial[1].nonzero()[:, 0].numpy()
-    forms = _forms_of_products(_groups(calls, owners))
+    forms = _forms_of_matmuls(_groups(calls, owners))
     for call in calls:
         if isinstance(call.layer, nn.Embedding):
             table = call.layer.weight.detach().numpy()
             rows = table[call.inputs]
             errors = np.multiply(*rounded(rows, INPUT_LEVELS, axis=1)) - rows
             variance = _variance(errors, call.gradients, owners)
-            if variance <= _SHARE_OF_TABLE * _STEADY_LEAD**2:
+            if variance <= _SHARE_OF_TABLE * _STEADY_MARGIN**2:
                 forms[key_of(table)] = None
     return forms
 
 
-def _forms_of_products(groups: list[_Group]) -> dict[bytes, Frame | None]:
+def _forms_of_matmuls(groups: list[_Group]) -> dict[bytes, Scaler | None]:
     if not groups:
         return {}
-    frames = [group.frame() for group in groups]
+    scalers = [group.scaler() for group in groups]
     variances = np.array(
         [
-            [group.variance(None), group.variance(frame), 0]
-            for group, frame in zip(groups, frames, strict=True)
+            [group.variance(None), group.variance(scaler), 0]
+            for group, scaler in zip(groups, scalers, strict=True)
         ]
     )
     sizes = [sum(matrix.size for matrix in group.matrices) for group in groups]
     plain = variances[:, _PLAIN].sum()
-    limit = _STEADY_LEAD**2 / np.clip(plain / _UNRULY_LEAD**2, 1, _MOST_CAUTION)
+    limit = _STEADY_MARGIN**2 / np.clip(plain / _UNSTEADY_MARGIN**2, 1, _MOST_CAUTION)
     forms = cheapest_forms(variances, np.outer(sizes, _COSTS), limit)
     return {
-        key_of(matrix): frame if form == _STANDARDISED else None
-        for group, frame, form in zip(groups, frames, forms, strict=True)
+        key_of(matrix): scaler if form == _STANDARDISED else None
+        for group, scaler, form in zip(groups, scalers, forms, strict=True)
         for matrix in group.matrices
         if form != _FLOAT32
     }
@@ -158,9 +159,9 @@ def _calls(model: nn.Module, encoder: Any, trial: tuple[Tensor, ...]) -> list[_C
     for hook in hooks:
         hook.remove()
     best = proba.topk(min(2, proba.shape[1])).values.clamp(min=_LEAST_PROBABILITY).log()
-    leads = best[:, 0] - best[:, 1:].sum(dim=1)
+    margins = best[:, 0] - best[:, 1:].sum(dim=1)
     outputs = [outputs for *_, outputs in noted]
-    gradients = torch.autograd.grad(leads.sum(), outputs, materialize_grads=True)
+    gradients = torch.autograd.grad(margins.sum(), outputs, materialize_grads=True)
     return [
         _Call(layer, x, x.detach()[is_token].numpy(), gradient[is_token].numpy())
         for (layer, x, _), gradient in zip(noted, gradients, strict=True)
@@ -168,7 +169,7 @@ def _calls(model: nn.Module, encoder: Any, trial: tuple[Tensor, ...]) -> list[_C
 
 
 def _groups(calls: list[_Call], owners: np.ndarray) -> list[_Group]:
-    """Gather the products by their input, and the runs of the same layers."""
+    """Gather the matmuls by their input, and the runs of the same layers."""
     by_input = defaultdict(list)
     for call in calls:
         if isinstance(call.layer, nn.Linear):
