@@ -43,6 +43,9 @@ class MultiLabelSpace(LabelSpace):
             return self.encode_table(table, self.positions_of(table.names or (), name))
 
         if table.names is not None and self.columns is not None:
+            # By name, as in `fit`, where ``classes`` or a warm start sets the order.
+            if sorted(table.names) == sorted(self.columns):
+                return self.encode_table(table, self.positions_of(table.names, name))
             check_column_names(table.names, self.columns, name)
         elif not set(table.names or ()).isdisjoint(self.names or ()):
             check_column_names(table.names or (), self.names or (), name)

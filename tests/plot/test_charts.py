@@ -38,8 +38,11 @@ def test_scores_refuse_columns_and_thresholds_that_do_not_match(
     grouped, rows, indicators
 ):
     reordered = indicators.iloc[:, ::-1]
-    with pytest.raises(ValueError, match="same order"):
-        LabelScoreDisplay.from_estimator(grouped, rows[0], reordered)
+    one, other = (
+        LabelScoreDisplay.from_estimator(grouped, rows[0], table)
+        for table in (indicators, reordered)
+    )
+    np.testing.assert_array_equal(one.precision, other.precision)  # Names decide.
     with pytest.raises(ValueError, match="same order"):
         LabelScoreDisplay.from_predictions(indicators, reordered)
     with pytest.raises(ValueError, match="thresholds has 2 entries, but there are 4"):

@@ -109,10 +109,12 @@ def test_a_label_that_never_occurs_has_no_correlation():
     assert np.isnan(display.correlations[2]).all()
 
 
-def test_columns_in_another_order_are_refused(grouped, indicators):
-    for model in grouped, LabelGrouper().fit(indicators):
-        with pytest.raises(ValueError, match="same order"):
-            LabelGroupDisplay.from_estimator(model, indicators.iloc[:, ::-1])
+def test_columns_in_another_order_are_not_mixed_up(grouped, indicators):
+    reordered = indicators.iloc[:, ::-1]
+    display = LabelGroupDisplay.from_estimator(grouped, reordered)
+    np.testing.assert_allclose(display.correlations, indicators.corr())
+    with pytest.raises(ValueError, match="same order"):
+        LabelGroupDisplay.from_estimator(LabelGrouper().fit(indicators), reordered)
 
 
 def test_groups_need_a_multi_label_model_that_has_them(classifier, grouped, rows):

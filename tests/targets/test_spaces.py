@@ -157,10 +157,24 @@ class TestMultiLabel:
     def test_further_rows_are_checked_by_name(self, space):
         assert_array_equal(space.encode(FRAME, 5).y, Y)
         assert_array_equal(space.encode(Y * 0, 5).y, Y * 0)
-        with pytest.raises(ValueError, match="same order"):
-            space.encode(FRAME.iloc[:, ::-1], 5)
+        with pytest.raises(ValueError, match="Unseen at fit time: 'mad'"):
+            space.encode(FRAME.rename(columns={"sad": "mad"}), 5)
         with pytest.raises(ValueError, match="fit was given 3 label columns"):
             space.encode(Y[:, :2], 5)
+
+    def test_names_for_bare_columns_fix_their_order(self):
+        with pytest.raises(ValueError, match="same order"):
+            space_of(Y, NAMES).encode(FRAME.iloc[:, ::-1], 5)
+
+    @pytest.mark.parametrize("classes", ["seen", NAMES])
+    @pytest.mark.parametrize("label_names", [None, {x: x.upper() for x in NAMES}])
+    def test_a_table_is_read_again_as_fit_read_it(self, classes, label_names):
+        space, targets, _ = fit_labels(
+            FRAME, 5, classes=classes, label_names=label_names
+        )
+        assert_array_equal(targets.y, FRAME[list(space.columns)])
+        for table in FRAME, FRAME.iloc[:, ::-1]:
+            assert_array_equal(space.encode(table, 5).y, targets.y)
 
 
 class TestNames:
