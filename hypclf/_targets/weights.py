@@ -20,15 +20,13 @@ def training_weights(
     targets: Targets,
     sample_weight: Any,
     class_weight: Any,
-    n_more: int = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the weight of each row, and of each label's positive cases.
 
     With one class a row, `class_weight` scales the rows, and "balanced" gives every
     class the same total. With several labels a row, it scales each label's positive
     cases, and "balanced" is the odds against the label. Both count rows by their
-    `sample_weight`. The last `n_more` rows have none, and are not counted. A row
-    whose class is not known has no class weight.
+    `sample_weight`. A row whose class is not known has no class weight.
 
     Returns
     -------
@@ -43,11 +41,9 @@ def training_weights(
     array([0.75, 0.75, 1.5 ], dtype=float32)
     """
     memberships = targets.memberships
-    given = memberships[: len(targets) - n_more]
-    rows = read_sample_weight(sample_weight, given.shape[0]).astype(np.float64)
-    judged = targets[: len(rows)].judged_weights(rows)
-    by_label = label_weights(space, class_weight, rows @ given, judged)
-    rows = np.append(rows, np.ones(n_more))
+    rows = read_sample_weight(sample_weight, len(targets)).astype(np.float64)
+    judged = targets.judged_weights(rows)
+    by_label = label_weights(space, class_weight, rows @ memberships, judged)
     if not space.multilabel:
         rows = rows * (memberships @ by_label + ~targets.is_exact)
         by_label = np.ones_like(by_label)
