@@ -17,11 +17,12 @@ from hypclf import serving
 from hypclf._inputs.texts import read_texts
 from hypclf._model.answering import answerer_of
 from hypclf._nn.devices import full_float32
-from hypclf._selective import certify
-from hypclf._sklearn import StrOptions, validate_params
-from hypclf._targets.split import find_groups
+from hypclf._selective import SelectiveClassifier, certify
+from hypclf._sklearn import StrOptions, num_samples, validate_params
+from hypclf._targets.split import find_groups, read_groups
 from hypclf._view.view import view_of
 from hypclf._wrappers.calibration import Calibration, held_out_rows
+from hypclf._wrappers.risk import certified_threshold
 
 from .examples import examples_to_export
 from .folders import staged
@@ -31,6 +32,8 @@ from .parts import Parts, find_parts
 from .settings import finite, settings_of
 
 _TOLERANCE, _LEAST_AGREEMENT = 1e-4, 0.9
+# The same rows give a threshold within this of the last, in other batches or elsewhere.
+_THRESHOLD_TOLERANCE = 1e-3
 _N_LABELS_TO_CHECK = 64
 # The oldest versions that serve a folder. tokenizers 1.0 has another interface.
 _REQUIREMENTS = "numpy>=1.23\nonnxruntime>=1.19,<2\ntokenizers>=0.20,<1\n"
@@ -59,6 +62,7 @@ def export_onnx(
     precision: str = "float32",
     X_check: Any = None,
     y_check: Any = None,
+    groups_check: Any = None,
 ) -> dict[str, float]:
     """Write a folder that predicts with NumPy, onnxruntime and tokenizers alone.
 
@@ -81,6 +85,8 @@ def export_onnx(
     y_check : array-like of shape (n_samples,), default=None
         Their classes, on which a ``SelectiveClassifier`` in ``"int8"`` is calibrated
         again. Pass the rows that calibrated it. No other export uses them.
+    groups_check : array-like of shape (n_samples,), default=None
+        Their groups, if the ``SelectiveClassifier`` was fitted with ``groups``.
 
     Returns
     -------
@@ -93,7 +99,8 @@ def export_onnx(
     ------
     ValueError
         If the model cannot be exported, if float32 differs by more than 1e-4, or if
-        int8 changes more than a tenth of the answers on `X_check`.
+        int8 changes more than a tenth of the answers on `X_check`. Also if a
+        ``SelectiveClassifier`` would be less strict for lack of `groups_check`.
 
     See Also
     --------
@@ -112,7 +119,7 @@ def export_onnx(
     settings = settings_of(parts, precision, steps)
     rows = None
     if parts.selective is not None and precision == "int8":
-        rows = _calibration_rows(parts, X_check, y_check)
+        rows = _calibration_rows(parts.selective, X_check, y_check, groups_check)
 
     with staged(folder, serving.SETTINGS) as draft:
         _write_files(parts, draft, precision, gives_logits=steps.has_steps)
@@ -151,14 +158,38 @@ def _with_columns_of(X: Any, parts: Parts) -> Parts:
     return replace(parts, classifier=parts.classifier._with(_model_=model))
 
 
-def _calibration_rows(parts: Parts, X: Any, y: Any) -> Calibration:
+def _calibration_rows(
+    selective: SelectiveClassifier, X: Any, y: Any, groups: Any
+) -> Calibration:
     if X is None or y is None:
         raise ValueError(
             "int8 changes some answers, so a SelectiveClassifier must be calibrated "
             "again on what is written. Pass rows that the model did not train on as "
             "X_check and y_check, or export in float32."
         )
-    return held_out_rows(view_of(parts.classifier), X, y, find_groups(X))
+    given = read_groups(groups, num_samples(X))
+    rows = held_out_rows(view_of(selective.estimator_), X, y, find_groups(X, given))
+    if groups is None:
+        _refuse_lost_groups(selective, rows)
+    return rows
+
+
+def _refuse_lost_groups(selective: SelectiveClassifier, rows: Calibration) -> None:
+    """Refuse rows that, before any rounding, certify more than those of `fit` did.
+
+    The classifier keeps no record of its groups, but that is the sign of their absence.
+    """
+    threshold = certified_threshold(
+        rows.error_curve(), selective.max_error_, selective.confidence_
+    )
+    if threshold < selective.threshold_ - _THRESHOLD_TOLERANCE:
+        raise ValueError(
+            f"X_check and y_check certify a threshold of {threshold:.3g}, where fit "
+            f"found {selective.threshold_:.3g}, so the export could promise less than "
+            "the SelectiveClassifier does. If fit was given groups, pass those of these "
+            "rows as groups_check. If each row stands alone, pass "
+            "groups_check=range(len(X_check))."
+        )
 
 
 def _own_texts(parts: Parts) -> pd.DataFrame:

@@ -84,7 +84,8 @@ def test_matmuls_that_int8_would_ruin_take_another_form(
         layer.output.dense.weight[:, 0] = 0
     report = hypclf.export_onnx(clf, tmp_path, precision="int8", X_check=NEW)
     assert report["agreement"] > 0.98
-    assert "MatMulIntegerToFloat" in operators(tmp_path)
+    # A standardised input loses the huge value, so no matmul need stay in float32.
+    assert operators(tmp_path).count("MatMulIntegerToFloat") == 12
 
     monkeypatch.setattr(mixed_precision, "_STEADY_MARGIN", math.inf)
     monkeypatch.setattr(exporter, "_LEAST_AGREEMENT", 0.98)
@@ -121,6 +122,31 @@ def test_a_selective_classifier_keeps_its_promise(clf, tmp_path, precision):
     assert settings["selective"]["threshold"] == again.threshold_ != coder.threshold_
     assert report["answer_rate"] == again.answer_rate_
     assert served.predict(NEW).tolist() == again.predict(NEW).tolist()
+
+
+def test_int8_does_not_lose_the_groups_of_a_selective_classifier(clf, tmp_path):
+    ranks = clf.predict_proba(NEW).max(axis=1).argsort().argsort() / len(NEW)
+    is_wrong = np.random.default_rng(0).random(len(NEW)) < (1 - ranks) ** 3
+    labels = np.where(is_wrong, "other", clf.predict(NEW))
+    # One customer sent many of the texts, and gets only right answers.
+    groups = np.where(~is_wrong & (ranks < 0.6), -1, np.arange(len(NEW)))
+
+    def calibrated(model, groups):
+        coder = SelectiveClassifier(FrozenEstimator(model), max_error=0.15)
+        return coder.fit(NEW, labels, groups=groups)
+
+    hypclf.save(calibrated(clf, groups), tmp_path / "coder")
+    coder, folder = hypclf.load(tmp_path / "coder"), tmp_path / "out"
+    checks = {"precision": "int8", "X_check": NEW, "y_check": labels}
+    with pytest.raises(ValueError, match="groups_check"):
+        hypclf.export_onnx(coder, folder, **checks)
+    assert not folder.exists()
+
+    hypclf.export_onnx(coder, folder, **checks, groups_check=groups)
+    settings = json.loads((folder / serving.SETTINGS).read_text())["settings"]
+    served = Fitted(OnnxClassifier(folder))
+    assert settings["selective"]["threshold"] == calibrated(served, groups).threshold_
+    assert settings["selective"]["threshold"] > calibrated(served, None).threshold_
 
 
 def test_int8_counts_a_corrected_row_as_it_was_answered_before(tiny_encoder, tmp_path):
