@@ -16,7 +16,7 @@ from hypclf import (
     HypEmoClassifier,
     SelectiveClassifier,
 )
-from hypclf._fit.distil import with_altered_texts
+from hypclf._fit import distil
 from hypclf._nn.encoder import Encoder
 from hypclf.serving import OnnxClassifier
 
@@ -131,13 +131,32 @@ def test_it_fits_a_classifier_on_a_table_and_unlabelled_rows(classifier, recwarn
 def test_altered_texts_are_well_formed(full):
     tokenizer = full.module_.encoder.tokenizer
     given = tokenizer([*X[:200], "", *["so sad " * 200] * 20])
-    table = with_altered_texts(given, tokenizer.max_length, np.random.default_rng(0))
+    table = distil.with_altered_texts(
+        given, tokenizer.max_length, np.random.default_rng(0)
+    )
     batch = table.pack()
     texts = [tuple(ids.tolist()) for ids in batch.ids.split(batch.lengths)]
     assert len(texts) == 3 * len(given)
     assert len(set(texts)) > 2 * len(set(texts[: len(given)]))
     assert {(text[0], text[-1]) for text in texts} == {(0, 2)}  # [CLS] and [SEP]
     assert max(batch.lengths) == tokenizer.max_length
+
+
+def test_altered_texts_show_the_copy_what_lies_between_two_classes(full, monkeypatch):
+    def agreement(seed):
+        plain = make_texts(600, seed)[0]  # None of these holds two labels.
+        clf = CascadeClassifier(FrozenEstimator(full), agreement=0.9, random_state=seed)
+        return np.mean(clf.fit(plain).shallow_.predict(between) == wanted)
+
+    between = NEW[::3]
+    wanted = full.predict(between)
+    altered = [agreement(seed) for seed in range(3)]
+    # The same texts three times give the copy as many steps.
+    monkeypatch.setattr(
+        distil, "with_altered_texts", lambda x, *_: x.concatenate(x).concatenate(x)
+    )
+    repeated = [agreement(seed) for seed in range(3)]
+    assert np.mean(altered) > np.mean(repeated) + 0.01
 
 
 def test_with_too_few_texts_the_full_model_answers_all(full):
