@@ -186,8 +186,8 @@ def _refuse_lost_groups(selective: SelectiveClassifier, rows: Calibration) -> No
         raise ValueError(
             f"X_check and y_check certify a threshold of {threshold:.3g}, where fit "
             f"found {selective.threshold_:.3g}, so the export could promise less than "
-            "the SelectiveClassifier does. If fit was given groups, pass those of these "
-            "rows as groups_check. If each row stands alone, pass "
+            "the SelectiveClassifier does. If fit was given groups, pass those of "
+            "these rows as groups_check. If each row stands alone, pass "
             "groups_check=range(len(X_check))."
         )
 
