@@ -227,9 +227,8 @@ class CascadeClassifier(CalibratedWrapper):
 
     @property
     def _proba_fingerprint(self) -> int:
-        return zlib.crc32(
-            repr(self.threshold_).encode(), self.shallow_._fit_fingerprint
-        )
+        threshold = repr(self.threshold_).encode()
+        return zlib.crc32(threshold, self.shallow_._fit_fingerprint)
 
     def _check_unfitted(self, y: Any) -> None:
         """Refuse, before any training, what `_check_fitted` would refuse after it."""

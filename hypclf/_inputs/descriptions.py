@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from hypclf._inputs.tables import is_collection, is_empty, read_table, show
+from hypclf._inputs.tables import is_collection, is_empty, read_pairs, show
 from hypclf.serving import clean_text
 
 
@@ -47,12 +47,8 @@ def lists_phrases(descriptions: Any) -> bool:
 def _pairs(descriptions: Any) -> list[Any]:
     if descriptions is None:
         return []
-    if isinstance(descriptions, Mapping | pd.Series):
-        return list(descriptions.items())
-    cells, _ = read_table(descriptions, "label_descriptions")
-    if cells.shape[1:] != (2,):
-        raise ValueError(
-            f"label_descriptions has shape {cells.shape}. It should be a dict from "
-            "each label to its phrases, or a table of two columns: label, then phrase."
-        )
-    return cells.tolist()
+    advice = (
+        "It should be a dict from each label to its phrases, or a table of two "
+        "columns: label, then phrase."
+    )
+    return read_pairs(descriptions, "label_descriptions", advice)

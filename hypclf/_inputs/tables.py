@@ -107,6 +107,16 @@ def is_empty(cell: Any) -> bool:
     return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
 
 
+def read_pairs(data: Any, name: str, advice: str) -> list[Any]:
+    """Return the items of a mapping, or the rows of a table of two columns."""
+    if isinstance(data, Mapping | pd.Series):
+        return list(data.items())
+    cells, _ = read_table(data, name)
+    if cells.shape[1:] != (2,):
+        raise ValueError(f"{name} has shape {cells.shape}. {advice}")
+    return cells.tolist()
+
+
 def check_column_names(
     received: Sequence[str], expected: Sequence[str], name: str
 ) -> None:

@@ -141,9 +141,8 @@ class Head(nn.Module):
             scores = scores.where(features.any(dim=1), _LEAST_FAMILIAR)
         if self.scaling != "overall" or self.linear is None:
             return scores
-        logit_scale = self.linear.weight.norm(dim=1).mean() * math.sqrt(
-            len(self.center)
-        )
+        width = len(self.center)
+        logit_scale = self.linear.weight.norm(dim=1).mean() * math.sqrt(width)
         squares = ((features - self.center) / self.spread).square().mean(dim=1)
         return scores - logit_scale * squares / 2
 

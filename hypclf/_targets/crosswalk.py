@@ -2,17 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from hypclf._inputs.label_names import fold
-from hypclf._inputs.tables import is_collection, read_table, show_some
+from hypclf._inputs.tables import is_collection, read_pairs, show_some
 from hypclf._labels.hierarchy import LabelHierarchy
 from hypclf._labels.lookup import classes_below, locate
 from hypclf._labels.node_names import as_name, cell_name, describe_unknown
@@ -36,16 +34,11 @@ def read_crosswalk(crosswalk: Any, name_of_code: dict[Any, str]) -> Entries:
     """
     if crosswalk is None:
         return {}
-    if isinstance(crosswalk, Mapping | pd.Series):
-        rows = list(crosswalk.items())
-    else:
-        cells, _ = read_table(crosswalk, "crosswalk")
-        if cells.shape[1:] != (2,):
-            raise ValueError(
-                f"crosswalk has shape {cells.shape}. Pass a mapping from each old "
-                "label to its new ones, or select two columns: the old, then the new."
-            )
-        rows = cells.tolist()
+    advice = (
+        "Pass a mapping from each old label to its new ones, or select two columns: "
+        "the old, then the new."
+    )
+    rows = read_pairs(crosswalk, "crosswalk", advice)
 
     name_of = {as_name(code): name for code, name in name_of_code.items()}
     name_of |= {name: name for name in name_of_code.values()}

@@ -125,9 +125,8 @@ class View:
         Of someone else's classifier, it covers the fitted attributes that are arrays.
         """
         if isinstance(self.core, OwnClassifier):
-            return self.core._fit_fingerprint + sum(
-                w._proba_fingerprint for w in self.wrappers
-            )
+            of_wrappers = sum(wrapper._proba_fingerprint for wrapper in self.wrappers)
+            return self.core._fit_fingerprint + of_wrappers
         checksum = 0
         for name, value in sorted(vars(self.core).items()):
             is_array = isinstance(value, np.ndarray) and value.dtype.kind in "iuf"

@@ -10,7 +10,7 @@ from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
-from ._canvas import LITERAL, POINTS_PER_INCH, for_text
+from ._canvas import LITERAL, POINTS_PER_INCH, apply_layout, for_text
 
 MAX_CHARACTERS = 40
 MAX_PLACED = 500
@@ -112,6 +112,27 @@ def name_points(
             **LITERAL,
         )
     return texts
+
+
+def lay_out_rows(ax: Axes, n_rows: int) -> float:
+    """Run a chart's rows from the top down, and give the font size that fits them."""
+    ax.set_ylim(n_rows - 0.4, -0.6)
+    ax.set_axisbelow(True)
+    ax.spines[["top", "left", "right"]].set_visible(False)
+    return fitting_size(0.9 * apply_layout(ax)[1] / n_rows)
+
+
+def name_rows(
+    ax: Axes, names: Sequence[str], counts: Sequence[str], size: float, title: str = ""
+) -> None:
+    """Write the names on the left, and the counts with their title on the right."""
+    rows = np.arange(len(names))
+    ax.set_yticks(rows, names, size=size, **LITERAL)
+    right = ax.secondary_yaxis("right", ylabel=title)
+    right.set_ticks(rows, counts, size=size)
+    right.spines[:].set_visible(False)
+    for axes in ax, right:
+        axes.tick_params(axis="y", length=0)
 
 
 def open_caption(ax: Axes) -> Text:

@@ -12,8 +12,8 @@ from hypclf._targets.marks import ABSTENTIONS
 from hypclf._view.view import view_of
 from hypclf.metrics import level_report
 
-from ._canvas import FAINT, LITERAL, apply_layout, open_axes
-from ._lettering import fitting_size, name_inches, shorten
+from ._canvas import FAINT, open_axes
+from ._lettering import lay_out_rows, name_inches, name_rows, shorten
 from ._sources import check_count, read_classes
 
 
@@ -147,12 +147,10 @@ class LevelReportDisplay:
         height = 1.1 + min(0.3 * len(rows), 3 + 0.09 * len(rows))
         self.ax_ = ax = open_axes(ax, 6 + name_inches(names), height)
         self.figure_ = ax.figure
-        ax.set(xlim=(0, 1.02), ylim=(len(rows) - 0.4, -0.6))
+        ax.set_xlim(0, 1.02)
         ax.xaxis.set_major_formatter(PercentFormatter(1))
         ax.grid(axis="x", color="0.94", linewidth=0.6)
-        ax.set_axisbelow(True)
-        ax.spines[["top", "left", "right"]].set_visible(False)
-        size = fitting_size(0.9 * apply_layout(ax)[1] / len(rows))
+        size = lay_out_rows(ax, len(rows))
 
         accuracy = report["accuracy"]
         self.bars_ = ax.barh(rows, report["answered"], 0.7, color=FAINT)
@@ -164,13 +162,8 @@ class LevelReportDisplay:
             ms=0.5 * size,
             color="tab:blue",
         )
-        ax.set_yticks(rows, names, size=size, **LITERAL)
-        counts = ax.secondary_yaxis("right")
         pairs = zip(report["wrong"], report["answers"], strict=True)
-        counts.set_ticks(rows, [f"{k:,} of {n:,} wrong" for k, n in pairs], size=size)
-        counts.spines[:].set_visible(False)
-        for axes in ax, counts:
-            axes.tick_params(axis="y", length=0)
+        name_rows(ax, names, [f"{k:,} of {n:,} wrong" for k, n in pairs], size)
         self.legend_ = ax.legend(
             [self.bars_, self.errorbar_],
             ["Rows answered", "Accuracy of the answers"],

@@ -12,8 +12,8 @@ from hypclf._targets.cells import Table, read_y
 from hypclf._targets.marks import read_predictions
 from hypclf._view.view import view_of
 
-from ._canvas import FAINT, INK, LITERAL, apply_layout, open_axes
-from ._lettering import fitting_size, name_inches, shorten
+from ._canvas import FAINT, INK, open_axes
+from ._lettering import lay_out_rows, name_inches, name_rows, shorten
 from ._sources import as_names, check_count, read_classes
 
 
@@ -183,12 +183,10 @@ class LabelScoreDisplay:
             ax, 5 + name_inches(list(self.display_labels)), height
         )
         self.figure_ = ax.figure
-        ax.set(xlim=(-0.02, 1.02), ylim=(len(rows) - 0.4, -0.6))
+        ax.set_xlim(-0.02, 1.02)
         ax.set_xlabel("Score" if self.thresholds is None else "Score or probability")
         ax.grid(color="0.94", linewidth=0.6)
-        ax.set_axisbelow(True)
-        ax.spines[["top", "left", "right"]].set_visible(False)
-        size = fitting_size(0.9 * apply_layout(ax)[1] / len(rows))
+        size = lay_out_rows(ax, len(rows))
 
         ax.hlines(rows, self.precision[order], self.recall[order], FAINT, lw=size / 4)
         series: dict[str, tuple[np.ndarray | None, dict[str, Any]]] = {
@@ -207,13 +205,8 @@ class LabelScoreDisplay:
             if values is not None
         }
         names = [shorten(name) for name in self.display_labels[order]]
-        ax.set_yticks(rows, names, size=size, **LITERAL)
-        counts = ax.secondary_yaxis("right")
-        counts.set_ticks(rows, [f"{n:,}" for n in self.support[order]], size=size)
-        counts.set_ylabel("Texts with the label")
-        counts.spines[:].set_visible(False)
-        for axes in ax, counts:
-            axes.tick_params(axis="y", length=0)
+        counts = [f"{n:,}" for n in self.support[order]]
+        name_rows(ax, names, counts, size, "Texts with the label")
         self.legend_ = ax.legend(
             loc="lower center",
             bbox_to_anchor=(0.5, 1),
