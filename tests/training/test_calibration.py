@@ -85,10 +85,8 @@ def test_chunks_give_the_thresholds_that_one_table_does():
 @pytest.mark.parametrize("n_chunks", [1, 2])
 def test_the_temperature_gives_the_weighted_rows_their_odds(n_chunks):
     # The second class is right at odds of 3 to 1, which a logit of 2 should mean.
-    logits, codes, weights = (
-        np.array([[0, 2.0]] * 2),
-        np.array([1, 0]),
-        np.array([3, 1]),
-    )
+    logits = np.array([[0, 2.0]] * 2)
+    codes = np.array([1, 0])
+    weights = np.array([3, 1])
     found = fit_temperature(logits, codes, weights, n_chunks)
     assert found == pytest.approx(2 / np.log(3), rel=1e-3)
