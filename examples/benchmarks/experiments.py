@@ -35,7 +35,6 @@ ENCODERS = {
     "roberta": "FacebookAI/roberta-base",
     "modernbert": "answerdotai/ModernBERT-base",
 }
-KEEP_ROWS = {"kept": "vectors", "texts": "texts"}  # by the end of a model's name
 KINDS_OF_LABEL = ["0", "0+unlabelled", "0+branches"]
 
 # The baselines' best settings on validation rows. Those of the intents are from
@@ -62,9 +61,6 @@ EXPERIMENTS = [
     ),
     *(f"{case}/{model}" for case in FEW_INTENTS for model in ("mpnet", "mpnet_kept")),
     *(f"{data}/{rows}/kept" for data in ROWS for rows in ROWS[data]),
-    "naics/all/frozen",
-    "naics/all/frozen_kept",
-    "naics/all/frozen_texts",
     *(f"{case}/{model}" for case in PAPERS_DATA for model in ("roberta", "paper")),
     "valueeval/all/paper_thresholds",
     "banking77/5/roberta",
@@ -122,15 +118,16 @@ def make_model(experiment: str, task: Task, bench: Bench, seed: int):
     data, rows, model = experiment.split("/")
     clf = default_classifier(task, bench, seed)
     settings = shared_settings(task, bench, seed)
-    first, _, last = model.rpartition("_")
-    if last in KEEP_ROWS:
-        clf = make_model(f"{data}/{rows}/{first or 'hypclf'}", task, bench, seed)
-        return clf.set_params(keep_rows=KEEP_ROWS[last])
     match model:
         case "hypclf" if rows in KINDS_OF_LABEL:
             return clf.set_params(classes="leaves")
         case "hypclf":
             return clf
+        case "kept":
+            return clf.set_params(keep_rows="vectors")
+        case "mpnet_kept":
+            encoder = bench.encoder(ENCODERS["mpnet"])
+            return clf.set_params(encoder=encoder, keep_rows="vectors")
         case "mpnet" | "roberta" | "modernbert":
             return clf.set_params(encoder=bench.encoder(ENCODERS[model]))
         case "frozen":

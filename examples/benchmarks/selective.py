@@ -6,6 +6,7 @@ The models are quality.py's, with all the rows. Each is calibrated on the valida
 split.
 """
 
+import re
 from itertools import product
 
 import numpy as np
@@ -16,11 +17,14 @@ from sklearn.frozen import FrozenEstimator
 from hypclf import SelectiveClassifier
 
 MAX_ERRORS = {"naics": 0.05, "banking77": 0.02, "clinc150": 0.02}
+RUNS = [*product(MAX_ERRORS, ["hypclf", "svm"]), ("naics", "kept")]
 
 
 def main():
-    bench, _ = parse(make_parser(__doc__))
-    for data, model in product(MAX_ERRORS, ["hypclf", "svm"]):
+    parser = make_parser(__doc__)
+    parser.add_argument("--only", default="", help="a regular expression for models")
+    bench, args = parse(parser)
+    for data, model in (run for run in RUNS if re.search(args.only, run[1])):
         task = bench.task(data)
         clf, _ = fitted(f"{data}/all/{model}", task, bench)
         selective = SelectiveClassifier(

@@ -41,31 +41,77 @@ def _scores(r, case, models):
 
 
 def headline(r):
-    yield ["Test score", "Rows", "hypclf", "Frozen encoder, logistic", "TF-IDF, SVM"]
+    models = ["hypclf", "kept", "logistic", "svm"]
+    yield [
+        "Test score",
+        "Rows",
+        "hypclf",
+        "With kept rows",
+        "Frozen encoder, logistic",
+        "TF-IDF, SVM",
+    ]
     for case, what in {
         "clinc150/10": "Accuracy on 150 intents",
         "naics/all": "Accuracy on 1,063 industry codes",
-        f"{ED}/all": "Accuracy on 32 emotions",
-        "tib/300": "Micro F1 on 435 library subjects",
+        f"{ED}/10": "Accuracy on 32 emotions",
+        "valueeval/300": "F1 on 20 values, several a text",
     }.items():
-        yield [what, _case(case)[1], *_scores(r, case, ["hypclf", "logistic", "svm"])]
+        yield [what, _case(case)[1], *_scores(r, case, models)]
 
 
 def results(r):
-    models = ["hypclf", "logistic", "svm", "plain", "setfit"]
-    yield ["Data", "Rows", "hypclf", "Logistic", "SVM", "Plain", "SetFit", "ECE"]
+    models = ["hypclf", "kept", "logistic", "svm", "plain", "setfit"]
+    yield [
+        "Data",
+        "Rows",
+        "hypclf",
+        "Kept",
+        "Logistic",
+        "SVM",
+        "Plain",
+        "SetFit",
+        "ECE",
+    ]
     for case in (f"{data}/{rows}" for data in ROWS for rows in ROWS[data]):
         error = r.percent(f"{case}/hypclf", "calibration_error")
         yield [*_case(case), *_scores(r, case, models), error]
 
 
 def base_size(r):
-    yield ["Data", "Rows", "Encoder", "hypclf", "The best in print"]
+    yield ["Data", "Rows", "Encoder", "hypclf", "Kept", "The best in print"]
     for case in FEW_INTENTS + PAPERS_DATA:
         model, name = "roberta", "roberta-base"
         if case in FEW_INTENTS:
             model, name = "mpnet", "all-mpnet-base-v2"
-        yield [*_case(case), name, *_scores(r, case, [model]), BEST_IN_PRINT[case]]
+        scores = _scores(r, case, [model, f"{model}_kept"])
+        yield [*_case(case), name, *scores, BEST_IN_PRINT[case]]
+
+
+def codebooks(r):
+    yield ["Data", "Rows", "Names", "Codebook", "The best in print"]
+    for what, rows, data, figure, best in [
+        ("ESCO occupations", "0", "occupations", "score", "39.1, JDAN"),
+        ("ESCO skills, TECH", "0", "skills", "tech", "63.1, IReRa"),
+        ("ESCO skills, HOUSE", "0", "skills", "house", "55.6, IReRa"),
+        ("NAICS, frozen", "0", "naics", "0", ""),
+        ("NAICS, frozen", "2 a class", "naics", "2", ""),
+        ("NAICS, frozen", "all", "naics", "all", ""),
+    ]:
+        runs = (f"codebooks/{data}/{way}" for way in ("names", "codebook"))
+        yield [what, rows, *(r.percent(run, figure) for run in runs), best]
+    score = r.percent("codebooks/occupations/unlabelled", "score")
+    yield ["ESCO occupations", "unlabelled", "", score, ""]
+
+
+def voting(r):
+    yield ["The vote of", "Share of `predict`'s rate", "Of int8's", "Bytes an example"]
+    for name, what in {
+        "rows": "NAICS's 14,000 rows",
+        "phrases": "ESCO's 36,000 phrases",
+    }.items():
+        run = f"voting/{name}"
+        shares = [r.number(run, way, ".2f") for way in ("predict", "int8")]
+        yield [what, *shares, r.number(run, "bytes")]
 
 
 def structure(r):
@@ -189,6 +235,9 @@ def selective(r):
             r.percent(run, name) for run in runs for name in ("answered", "wrong")
         ]
         yield [NAMES[data], r.percent(runs[0], "max_error"), *shares]
+    figures = ["max_error", "answered", "wrong"]
+    kept = [r.percent("selective/naics/kept", name) for name in figures]
+    yield ['NAICS, `keep_rows="vectors"`', *kept, "", ""]
 
 
 def backoff(r):
@@ -280,11 +329,17 @@ def time_to_accuracy(r):
 
 
 def scaling(r):
-    yield ["Job", "Seconds", "Peak GB"]
+    yield ["Job", "Processor seconds", "Peak GB"]
     for job, what in {
-        "fit": "Fit 20,000 rows of 5,000 classes",
+        "names": "Fit 100,000 names in a tree",
+        "tags": "The same, as tags",
+        "predict_tags": "Tag 2,000 texts with that model",
+        "add_class": "Add one class to 5,000 names",
+        "fit": "Fit 20,000 rows of 10,000 classes",
         "predict": "Predict 200,000 rows with that model",
         "update": "Update it with 100 rows",
+        "million": "Fit and keep a million rows of 150 classes",
+        "update_million": "Update that with 100 rows",
         "unlabelled": "Fit 150 classes with 150,000 unlabelled rows",
     }.items():
         run = f"scaling/{job}"
@@ -308,6 +363,8 @@ TABLES = {
         headline,
         results,
         base_size,
+        codebooks,
+        voting,
         structure,
         papers,
         encoders,

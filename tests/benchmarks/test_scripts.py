@@ -20,6 +20,7 @@ SCRIPTS = {
     ),
     "backoff": ([], [], ["backoff", "unknown"]),
     "choosing": (["--seeds", "1"], [], ["choosing"]),
+    "codebooks": ([], [], ["codebooks"]),
     "deploying": (["--only", "clinc150"], ["model2vec"], ["serving", "cascade"]),
     "embedder": ([], [], ["embedder"]),
     "languages": ([], [], ["languages", "spelling"]),
@@ -29,6 +30,7 @@ SCRIPTS = {
     "speed": ([], ["accelerate"], ["epoch"]),
     "time_to_accuracy": ([], ["accelerate"], ["time_to_accuracy"]),
     "updates": ([], [], ["updates"]),
+    "voting": ([], [], ["voting"]),
 }
 
 

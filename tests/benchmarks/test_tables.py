@@ -2,7 +2,7 @@
 
 import pytest
 
-MAX_WORDS = 16_000
+MAX_WORDS = 16_500
 
 
 @pytest.fixture
