@@ -190,7 +190,7 @@ class TextClassifier(
         with _UPDATE_LOCKS.setdefault(self, threading.RLock()):
             model = self._model
             if X is None:
-                model = forget.forget_all(model)
+                model = forget.summarise_rows(model)
                 if model.words:
                     model = replace(model, words={})
                 self._model_ = replace(model, n_updates=model.n_updates + 1)
@@ -266,7 +266,8 @@ class TextClassifier(
         ndarray of shape (n_samples,) or (n_samples, n_labels)
             Values of `classes_`, or for multi-label y a 0/1 matrix.
         """
-        return self._from_answers(X, self._model.rule.labels_of)
+        fixed = self._with()  # An update in another thread may replace the model.
+        return fixed._from_answers(X, fixed._model.rule.labels_of)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict the probability of each label.
@@ -296,7 +297,8 @@ class TextClassifier(
         ndarray of shape (n_samples, n_labels), or (n_samples,) for two classes
             For multi-label y, a score is above 0 just where `predict` gives 1.
         """
-        return self._from_answers(X, self._model.rule.scores_of)
+        fixed = self._with()
+        return fixed._from_answers(X, fixed._model.rule.scores_of)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Score how much each text is like the training texts.
@@ -483,7 +485,16 @@ class TextClassifier(
     def _from_answers(
         self, X: Any, finish: Callable[[Answers], np.ndarray]
     ) -> np.ndarray:
-        return np.concatenate([finish(answers) for answers, _ in self._answers(X)])
+        """Write each chunk into the result, which may be too large to hold twice."""
+        inputs, start = self._inputs(X), 0
+        n_rows = len(inputs) if isinstance(inputs, list) else inputs.shape[0]
+        for answers, _ in answer(self._model, inputs, self._placed()):
+            part = finish(answers)
+            if not start:
+                result = np.empty((n_rows, *part.shape[1:]), part.dtype)
+            result[start : start + len(part)] = part
+            start += len(part)
+        return result
 
     def _answers(self, X: Any) -> Iterator[tuple[Answers, np.ndarray]]:
         """Check X, and yield its answers and its vectors a chunk at a time."""

@@ -34,7 +34,7 @@ class Keep(Enum):
     """What the model is to keep of each row."""
 
     NOTHING = auto()
-    FOR_UPDATES = auto()  # vectors that neither vote nor are exported
+    FOR_UPDATES = auto()  # vectors that do not vote, though a repeat gets its label
     VECTORS = auto()
     TEXTS = auto()
 

@@ -24,7 +24,7 @@ _PENALTY = 1.0
 
 
 def carry_over(
-    context: FitContext, model: Model, rows: Rows, earlier: Baseline | None
+    context: FitContext, model: Model, rows: Rows, old_baseline: Baseline | None
 ) -> Model:
     """Return the model with its table, and a baseline of the rows not in that."""
     assert model.baseline is not None
@@ -45,18 +45,19 @@ def carry_over(
     baseline = replace(
         Baseline.of_head(model.network.head, trained.phrases),
         is_trained=trained.is_trained,
-        n_fine_tuned=trained.n_fine_tuned + (earlier.n_rows if earlier else 0),
+        n_fine_tuned=trained.n_fine_tuned
+        + (old_baseline.n_rows if old_baseline else 0),
     )
-    if earlier is not None and earlier.statistics is not None:
+    if old_baseline is not None and old_baseline.statistics is not None:
         assert context.earlier is not None
         assert trained.statistics is not None
         scalers = (Scaler.of(one.network.head) for one in (context.earlier, model))
-        statistics = _carried(earlier.label_statistics, carry, *scalers)
+        statistics = _carried(old_baseline.label_statistics, carry, *scalers)
         baseline = replace(
             baseline,
-            counts=earlier.label_counts,
-            n_rows=earlier.n_rows,
-            mean_weight=earlier.mean_weight,
+            counts=old_baseline.label_counts,
+            n_rows=old_baseline.n_rows,
+            mean_weight=old_baseline.mean_weight,
             statistics=replace(statistics, scatter=trained.statistics.scatter),
         )
     return replace(model, rows=rows, baseline=baseline)

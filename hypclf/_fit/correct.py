@@ -1,4 +1,6 @@
-"""Fit one linear correction of a head's logits to all the examples (Eq. 7).
+"""Fit one linear correction of a head's logits to all the examples.
+
+This is Eq. 7 of docs/label_model.md.
 
 The new examples have their own labels as targets. Those that the head has learned, and
 the stand-ins for rows that were not kept, have the head's own probabilities. So they

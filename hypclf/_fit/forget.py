@@ -71,7 +71,7 @@ def refit_call(
     )
 
 
-def forget_all(model: Model) -> Model:
+def summarise_rows(model: Model) -> Model:
     """Move every kept row into the statistics. The head stays as it is."""
     rows = model.rows
     vote = None if model.rows_vote and not model.lists_phrases else model.blend

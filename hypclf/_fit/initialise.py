@@ -42,7 +42,7 @@ class Start(NamedTuple):
     log_priors: np.ndarray
 
     def write_to(self, head: Head, positive_weights: np.ndarray) -> None:
-        """Give a head this scaling, and these logits (Eq. 5)."""
+        """Give a head this scaling, and these logits (docs/label_model.md, Eq. 5)."""
         self.scaler.give_to(head)
         if head.linear is None:
             return

@@ -1,7 +1,9 @@
 """From checked arguments to a fitted model.
 
-An update is a refit. The new rows join those that were kept, and the model is made from
-that table. Nothing here asks how the rows arrived, or whether they were mistakes.
+The new rows join any that were kept, and the model is made from that table in one of
+four modes. A first fit fine-tunes the encoder, or trains a head alone. An update does
+the same if it has what that takes, and otherwise corrects the trained head for all the
+rows since. A crosswalk with no rows only remaps the answers.
 """
 
 from dataclasses import replace
@@ -28,12 +30,12 @@ from .blend import with_blend
 from .calibrate import check_threshold, first_rule, kept_if_tuned_on_x_val
 from .context import FitContext, Mode, no_ancestors
 from .encoders import encoder_to_start_from, encoder_to_use
-from .forget import forget_all
+from .forget import summarise_rows
 from .method import Method
 from .mode import choose_mode
 from .remap import carried_baseline, remap
 from .train import train
-from .update import update
+from .update import correct_earlier_head
 from .words import with_validation_corrected, words_of_table
 
 
@@ -87,14 +89,14 @@ def make_model(
         if mode is Mode.REMAP:
             model = remap(context, rows)
         else:
-            model = _refit(context, rows, baseline)
+            model = _fit_to_table(context, rows, baseline)
     model = replace(model, encoder_name=name, words=words, fingerprint=fingerprint)
     model = replace(model, seed=seed, n_updates=context.n_updates)
     warn_of_other_languages(model, call.rows.inputs)
     return model
 
 
-def _refit(context: FitContext, rows: Rows, baseline: Baseline | None) -> Model:
+def _fit_to_table(context: FitContext, rows: Rows, baseline: Baseline | None) -> Model:
     keep = context.call.keep
     if context.earlier is not None:
         rows = _with_new_rows_read(context, rows)
@@ -109,7 +111,7 @@ def _refit(context: FitContext, rows: Rows, baseline: Baseline | None) -> Model:
     if context.mode is Mode.CORRECT:
         assert baseline is not None
         context = context.with_encoded_phrases()
-        model = update(context, rule, rows, baseline)
+        model = correct_earlier_head(context, rule, rows, baseline)
     else:
         model, folds = train(context, rule, rows, baseline)
     model = replace(model, rule=kept_if_tuned_on_x_val(context, model.rule))
@@ -121,7 +123,7 @@ def _refit(context: FitContext, rows: Rows, baseline: Baseline | None) -> Model:
     )
     model = with_blend(context, model, folds)
     if model.rows is None or keep is Keep.NOTHING:
-        return forget_all(model)
+        return summarise_rows(model)
     return replace(model, rows=model.rows.compact())
 
 

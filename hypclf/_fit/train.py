@@ -31,7 +31,7 @@ from .holdout import TrainingData, training_data
 from .initialise import Start, find_start
 from .method import LabelSummary
 from .scaler import Scaler
-from .update import corrected
+from .update import fit_correction_in_place
 
 # A row of zeros is a usual value of the features if this share of the rows are.
 _USUAL_SHARE_OF_ZEROS = 0.05
@@ -46,11 +46,11 @@ class Untrained(NamedTuple):
 
 
 def train(
-    context: FitContext, rule: DecisionRule, rows: Rows, earlier: Baseline | None
+    context: FitContext, rule: DecisionRule, rows: Rows, old_baseline: Baseline | None
 ) -> tuple[Model, list[Fold]]:
     """Return the model, and any rows of its table that a frozen start held out.
 
-    ``earlier`` is the baseline that a new fine-tuning replaces.
+    ``old_baseline`` is the one that a new fine-tuning replaces.
     """
     fine_tunes = context.mode is Mode.FINE_TUNE
     rng = np.random.RandomState(context.seed)
@@ -60,7 +60,9 @@ def train(
         dtype = resolve_precision(context.params.precision, context.runtime.device)
         before = replace(context, runtime=replace(context.runtime, dtype=dtype))
     before = before.with_encoded_phrases()
-    is_memorised = (rows.roles[data.trained] == Role.TRAINED) & (earlier is not None)
+    is_memorised = (rows.roles[data.trained] == Role.TRAINED) & (
+        old_baseline is not None
+    )
     model, loss, start = _untrained(before, rule, data.train, is_memorised, rng)
 
     roles = np.full(len(rows), Role.NEW, np.int8)
@@ -82,13 +84,18 @@ def train(
         baseline=baseline,
     )
     if fine_tunes and (context.needs_row_vectors or context.earlier is not None):
-        return corrected(context, carry_over(context, model, rows, earlier)), []
+        return fit_correction_in_place(
+            context, carry_over(context, model, rows, old_baseline)
+        ), []
 
-    model = corrected(context, model)  # This places the labels that had no rows.
+    model = fit_correction_in_place(
+        context, model
+    )  # This places the labels that had no rows.
     if not context.needs_row_vectors:
         return model, []
     folds = [] if start is None else start.folds
     folds = [Fold(data.trained[fold.rows], fold.logits) for fold in folds]
+    # Every row is kept, so the next update can start afresh.
     return replace(model, rows=rows, baseline=None), folds
 
 

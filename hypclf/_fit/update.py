@@ -27,7 +27,7 @@ from .scaler import Scaler, as_features, logit_scale
 from .terms import Terms, label_directions
 
 
-def update(
+def correct_earlier_head(
     context: FitContext, rule: DecisionRule, rows: Rows, baseline: Baseline
 ) -> Model:
     """Return the earlier model, corrected for the present labels and examples."""
@@ -37,7 +37,7 @@ def update(
     history = [*earlier.history]
     if history:
         history[-1] = history[-1] | {"corrected_in_update": context.n_updates}
-    model = corrected(
+    model = fit_correction_in_place(
         context,
         Model(
             context.columns,
@@ -62,7 +62,7 @@ def update(
     return model
 
 
-def corrected(context: FitContext, model: Model) -> Model:
+def fit_correction_in_place(context: FitContext, model: Model) -> Model:
     """Fit the correction of the model's baseline, and give it to its head in place."""
     assert model.baseline is not None
     head, temperature = model.network.head, model.rule.temperature

@@ -70,7 +70,7 @@ class Model:
     fingerprint : str or None
         The name under which a frozen encoder's vectors are cached.
     history : list of dict
-        A row for each epoch of training, and one for a correction since.
+        A row for each epoch. The last says which update has since corrected the head.
     best_epoch : int
         The epoch that the weights are from.
     """
@@ -173,7 +173,7 @@ class Model:
 
     @cached_property
     def fit_fingerprint(self) -> int:
-        """A checksum of the head and the rule, which any fit or assignment changes."""
+        """A checksum that changes whenever the probabilities may have."""
         rule = self.rule
         checksum = zlib.crc32(
             repr((rule.temperature, rule.labels.display_names)).encode()
