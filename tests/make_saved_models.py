@@ -218,6 +218,25 @@ def fit_updated_models():
     case["X"] += [text.replace("the", "teh") for text in texts[::20]]
     yield "corrected_fix_spelling", model, case
 
+    for name, keep_rows, target in [
+        ("kept_texts", "texts", y[::4]),
+        ("kept_vectors_several_labels", "vectors", Y[::4]),
+    ]:
+        model = clone(hypemo).set_params(keep_rows=keep_rows).fit(texts[::4], target)
+        yield name, model, with_neighbours(correct(model, texts), texts)
+
+    book = {label: [label] for label in demo.target_names}
+    for text, label in zip(texts[::8], y[::8].tolist(), strict=True):
+        book[label].append(text)
+    model = clone(hypemo).set_params(classes="leaves", label_descriptions=book)
+    yield "codebook", model.fit([], []), with_neighbours({"X": texts[::40]}, texts)
+
+    model = clone(hypemo).set_params(hierarchy="auto", keep_rows="vectors")
+    crosswalk = {demo.target_names[0]: "renamed"}
+    model.fit(texts[::4], y[::4]).fit([], [], crosswalk=crosswalk)
+    case = {"X": texts[::40], "crosswalk": crosswalk}
+    yield "renamed", model, with_neighbours(case, texts)
+
     model = clone(hypemo).fit(texts[::2], y[::2])
     case, frozen = correct(model, texts), FrozenEstimator(model)
     backoff = hypclf.BackoffClassifier(frozen, coverage=0.5)
@@ -243,6 +262,11 @@ def correct(model, X):
         labels = [y.columns[row == 1].tolist() for row in y.to_numpy()]
     model.fit(rows, y)
     return {"X": rows + X[::20], "corrections": {"X": rows, "y": labels}}
+
+
+def with_neighbours(case, texts):
+    """Keep a few of a case's texts, and add some that only the vote can answer."""
+    return case | {"X": case["X"][::3] + texts[1::60]}
 
 
 def cascade(clf, texts):

@@ -378,6 +378,48 @@ def test_a_gpu_cites_the_examples_that_a_cpu_does(steady, target):
     pd.testing.assert_frame_equal(found, expected, atol=1e-3)
 
 
+@for_each_target
+@pytest.mark.parametrize(
+    ("keep_rows", "n_layers"), [("vectors", 0), ("texts", None), ("auto", None)]
+)
+def test_kept_rows_are_updated_and_forgotten_as_on_a_cpu(
+    steady, target, keep_rows, n_layers
+):
+    clf = hypemo(**steady, keep_rows=keep_rows, n_trainable_layers=n_layers)
+    both = twins(clf.set_params(precision="float32", warm_start=True, max_epochs=1))
+    on_gpu, on_cpu = both
+
+    def do_both(method, *arguments):
+        for twin in both:
+            getattr(twin, method)(*arguments)
+        assert_alike(on_gpu, on_cpu, X[96:], atol=0.02)
+        pd.testing.assert_frame_equal(on_gpu.examples_, on_cpu.examples_)
+        assert devices(on_gpu) == {"cuda:0"}
+
+    do_both("fit", X[:32], target[:32])
+    do_both("fit", X[32:96], target[32:96])  # enough to train the encoder again
+    do_both("fit", X[:3], target[1:4])  # corrections
+    np.testing.assert_array_equal(on_gpu.predict(X[:3]), target[1:4])
+    do_both("forget", X[:3])
+    do_both("forget")
+
+
+@for_each_target
+@pytest.mark.parametrize("make", [hypemo, grouped], ids=["hypemo", "grouped"])
+def test_a_codebook_answers_as_on_a_cpu(steady, make, target):
+    book = {label: [label, f"so {label}", f"{label} today"] for label in LABELS}
+    book["sad"].append("glad glad")
+    clf = make(**steady, classes=LABELS, label_descriptions=book, precision="float32")
+    on_gpu, on_cpu = twins(clf.set_params(warm_start=True, max_epochs=1))
+    for n_rows in 0, 32:
+        for twin in on_gpu, on_cpu:
+            twin.fit(X[:n_rows], target[:n_rows])
+        assert_alike(on_gpu, on_cpu, [*X[96:], "glad glad"], atol=0.02)
+        assert devices(on_gpu) == {"cuda:0"}
+        (answer,) = on_gpu.predict(["glad glad"])
+        assert answer == "sad" if target is y else answer[LABELS.index("sad")]
+
+
 @needs_a_real_gpu
 def test_another_thread_predicts_while_a_fit_records(tiny_encoder):
     fitted, clf = (hypemo(encoder=tiny_encoder, max_epochs=10) for _ in "12")
