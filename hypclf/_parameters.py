@@ -43,7 +43,8 @@ PARAMETERS_DOC = """\
         What the model, and so its file, holds of each row. With ``"vectors"`` the
         nearest rows vote on each answer, and ``"texts"`` keeps their texts too.
         ``"auto"`` keeps nothing, or with ``warm_start`` vectors for later updates. A
-        vector lets its holder confirm a guessed text, and often recover its gist.
+        kept text gets its latest label. A vector lets its holder confirm a guessed
+        text, and often recover its gist.
     fix_spelling : bool, default=False
         Whether a word that neither the training texts, the phrases nor the tokenizer
         has is read as the commonest of their words that is one slip away. The model,
@@ -60,11 +61,11 @@ OTHER_PARAMETERS_DOC = """\
         100,000 and then 2, or as many as 30 where that would be too few steps. With
         ``n_layers=0`` it is twice as many.
     learning_rate : float or "auto", default="auto"
-        The peak rate of the encoder, or of the head where the encoder is not
-        trained. ``"auto"`` is 1e-4 for all-MiniLM-L6-v2, more with fewer layers,
+        The peak rate of the encoder, or of the head where that is frozen or
+        precomputed. ``"auto"`` is 1e-4 for all-MiniLM-L6-v2, more with fewer layers,
         and less for a larger encoder unless the training is short.
     head_learning_rate : float, "auto" or None, default="auto"
-        The peak rate of the head, while the encoder is trained. None is
+        The peak rate of the head, unless the encoder is frozen or precomputed. None is
         ``learning_rate``.
     batch_size : int, default=32
         The rows in each step.
@@ -152,8 +153,8 @@ ATTRIBUTES_DOC = """\
         For multi-label y, each label's threshold. It is 1 for a label with neither a
         positive row nor a readable name.
     temperature_ : float
-        What the logits are divided by. For single-label y with validation rows it
-        is fitted to them, which calibrates the probabilities.
+        What the logits are divided by. For single-label y with 50 validation rows or
+        more it is fitted to them, which calibrates the probabilities.
     examples_ : DataFrame
         The phrases and the kept rows: ``label``, ``kind``, ``text``, ``weight``,
         ``update`` (0 for the first fit) and ``index`` (in that call's X).
@@ -283,6 +284,10 @@ class TextParameters(KeepsIterators):
     @property
     def _precomputed(self) -> bool:
         return isinstance(self.encoder, str) and self.encoder == "precomputed"
+
+    @property
+    def _is_frozen(self) -> bool:
+        return self._precomputed or self.n_trainable_layers == 0
 
     @property
     def _starts_from_names(self) -> bool:

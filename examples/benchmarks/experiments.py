@@ -35,6 +35,15 @@ ENCODERS = {
     "roberta": "FacebookAI/roberta-base",
     "modernbert": "answerdotai/ModernBERT-base",
 }
+# Grouped BERT's notebook trains the encoder and keeps the best epoch, but of 300.
+AS_THE_NOTEBOOK = {
+    "n_trainable_layers": None,
+    "lr_schedule": "constant",
+    "warmup_fraction": 0,
+    "early_stopping": True,
+    "max_epochs": 8,
+    "n_iter_no_change": 8,
+}
 KINDS_OF_LABEL = ["0", "0+unlabelled", "0+branches"]
 
 # The baselines' best settings on validation rows. Those of the intents are from
@@ -63,6 +72,7 @@ EXPERIMENTS = [
     *(f"{data}/{rows}/kept" for data in ROWS for rows in ROWS[data]),
     *(f"{case}/{model}" for case in PAPERS_DATA for model in ("roberta", "paper")),
     "valueeval/all/paper_thresholds",
+    "valueeval/all/paper_fine_tuned",
     "banking77/5/roberta",
     "banking77/5/modernbert",
     *(
@@ -142,6 +152,8 @@ def make_model(experiment: str, task: Task, bench: Bench, seed: int):
             return paper_classifier(task, bench, seed)
         case "paper_thresholds":
             return paper_classifier(task, bench, seed).set_params(threshold="auto")
+        case "paper_fine_tuned":
+            return paper_classifier(task, bench, seed).set_params(**AS_THE_NOTEBOOK)
         case "plain":
             return clf.set_params(**PLAIN, **PLAIN_RATES[ED if data == ED else rows])
         case "setfit":

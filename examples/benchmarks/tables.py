@@ -131,6 +131,8 @@ def papers(r):
         yield [_case(case)[0], method, *_scores(r, case, ["paper"]), IN_THE_PAPER[case]]
     tuned = _scores(r, "valueeval/all", ["paper_thresholds"])
     yield ["ValueEval", 'With `threshold="auto"`', *tuned, ""]
+    trained = _scores(r, "valueeval/all", ["paper_fine_tuned"])
+    yield ["ValueEval", "Fine-tuned, the best of eight epochs", *trained, ""]
 
 
 def encoders(r):
@@ -317,15 +319,15 @@ def epoch(r):
 
 
 def time_to_accuracy(r):
-    yield ["", "Seconds", "Points more accurate"]
+    yield ["Accuracy, and time", NAMES["banking77"], NAMES["naics"]]
     for way, name in {
         "trainer": "`Trainer`, tuned",
-        "hypclf": "hypclf",
-        "one_epoch": "hypclf with `max_epochs=1`",
+        "defaults": "hypclf",
+        "frozen": "Frozen, with kept rows",
     }.items():
-        run = f"time_to_accuracy/{way}"
-        lead = r.difference(run, "time_to_accuracy/trainer", "accuracy")
-        yield [name, r.number(run, "seconds"), "" if way == "trainer" else lead]
+        runs = (f"time_to_accuracy/{data}/{way}" for data in ("banking77", "naics"))
+        cells = (f"{r.percent(run)} in {r.number(run, 'seconds')} s" for run in runs)
+        yield [name, *cells]
 
 
 def scaling(r):

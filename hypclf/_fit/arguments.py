@@ -22,7 +22,7 @@ from hypclf._targets.fit_labels import FittedLabels, fit_labels
 from hypclf._targets.space import LabelSpace
 from hypclf._targets.split import read_groups
 from hypclf._targets.targets import ClassSetTargets, Targets
-from hypclf._targets.weights import read_sample_weight, training_weights
+from hypclf._targets.weights import check_class_weight, read_sample_weight
 from hypclf._training.batches import TrainingSet, concatenate
 from hypclf._warnings import warn
 from hypclf.serving import text_digests
@@ -60,6 +60,16 @@ class Call:
     validation: TrainingSet
     keep: Keep
     may_remap: bool  # whether it has no rows, and changes nothing but the labels
+
+    @property
+    def splits_a_label(self) -> bool:
+        """Whether any of the model's labels became several."""
+        return bool((np.diff(self.lineage.indptr) > 1).any())
+
+    @property
+    def splits_a_tag(self) -> bool:
+        """Whether a tag became several, of which its rows have judged none."""
+        return self.labels.multilabel and self.splits_a_label
 
 
 def read_call(
@@ -105,7 +115,7 @@ def read_call(
         crosswalk=crosswalk,
     )
     weights = read_sample_weight(sample_weight, n_rows)
-    training_weights(labels, targets, weights, params.class_weight)  # It checks them.
+    check_class_weight(params.class_weight, labels, targets, weights)
     rows = TrainingSet(inputs, targets, weights)
     if n_unlabelled:
         rows = _with_unlabelled(params, labels, rows, unlabelled)

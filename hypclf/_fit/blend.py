@@ -24,7 +24,7 @@ from .scaler import logit_scale
 # Blends of calibrated logits, as held-out rows fit them on several data sets. Where
 # there are no such rows they are used as they are, and otherwise as a prior's mean.
 _WITHOUT_ROWS, _WITH_ROWS = Blend(0.6, 0.65, 4.5), Blend(0.64, 1.45, 1.8)
-_TAGS_WITHOUT_ROWS, _HEAD_ALONE = Blend(1.0, 1.0, 7.0), Blend(1.0, 0.0, 0.0)
+_TAGS_WITHOUT_ROWS, _HEAD_ALONE = Blend(1.0, 1.0, 14.0), Blend(1.0, 0.0, 0.0)
 _PRIOR_DEVIATIONS = np.array([0.2, 0.7, 2.0])
 # A head that is less sure than this has noisy labels, of which neighbours know less.
 _CLEAR_LOGIT_SCALE = 20.0
@@ -76,6 +76,9 @@ def _usual_blend(context: FitContext, model: Model, has_rows: bool) -> Blend:
     multilabel, earlier = model.labels.multilabel, context.kept_head
     if not has_rows:
         return _blend_of_phrases(model)
+    # Rows with unjudged tags do not vote, so the parts would lose every vote.
+    if context.call.splits_a_tag:
+        return _HEAD_ALONE
     if (
         earlier
         and earlier.blend

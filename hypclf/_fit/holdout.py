@@ -10,6 +10,7 @@ from hypclf._model.prediction import Inputs, count_losses, warn_of_losses
 from hypclf._model.rows import Rows
 from hypclf._targets.split import hold_out, link_rows
 from hypclf._targets.targets import Targets, has_few_positives
+from hypclf._targets.weights import class_weighted
 from hypclf._training.batches import TrainingSet
 
 from .context import FitContext, Mode
@@ -72,8 +73,7 @@ def with_class_weights(
     """Multiply each row's weight by its class's. Tags are weighted in the loss."""
     if context.labels.multilabel:
         return weights
-    factors = targets.memberships @ context.class_weights + ~targets.is_exact
-    return (weights * factors).astype(np.float32)
+    return class_weighted(targets, weights, context.class_weights).astype(np.float32)
 
 
 def given_validation(context: FitContext) -> TrainingSet:

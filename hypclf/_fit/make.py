@@ -148,8 +148,7 @@ def _still_overruled(phrases: Phrases, earlier: Model | None) -> Phrases:
 
 def _with_baseline_if_tags_split(earlier: Model, call: Call) -> Model:
     """Keep the head where a tag is split, since no row says which part it has."""
-    has_split = (np.diff(call.lineage.indptr) > 1).any()
-    if not (call.labels.multilabel and has_split and earlier.rows) or earlier.baseline:
+    if not (call.splits_a_tag and earlier.rows) or earlier.baseline:
         return earlier
     roles = np.full(len(earlier.rows), Role.TRAINED, np.int8)
     baseline = Baseline.of_head(earlier.network.head, earlier.fitted_fingerprints)

@@ -28,12 +28,10 @@ def choose_mode(
     rows: Rows,
 ) -> Mode:
     """Return the mode. ``baseline`` is the earlier model's, by the present labels."""
-    lineage = call.lineage
-    has_split = (np.diff(lineage.indptr) > 1).any()
-    if call.may_remap and not has_split and lineage.sum(axis=0).all():
+    if call.may_remap and not call.splits_a_label and call.lineage.sum(axis=0).all():
         return Mode.REMAP
     otherwise = Mode.TRAIN_HEAD if baseline is None else Mode.CORRECT
-    if params._precomputed or params.n_trainable_layers == 0:
+    if params._is_frozen:
         return otherwise
 
     rows = rows[np.flatnonzero(rows.has_weight)]

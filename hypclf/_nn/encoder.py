@@ -151,7 +151,7 @@ class Encoder(nn.Module):
         return type(self)(model, self.tokenizer, self.pooling, self.takes_types, finish)
 
     def trainable_copy(self) -> Self:
-        """Return a copy that trains what this encoder did when it was made."""
+        """Return a copy whose weights all train, but for a token table's positions."""
         encoder = copy.deepcopy(self).requires_grad_()
         if self.depth == 0:
             freeze_positions(encoder.model)

@@ -15,39 +15,24 @@ from .targets import Targets
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 
 
-def training_weights(
-    space: LabelSpace,
-    targets: Targets,
-    sample_weight: Any,
-    class_weight: Any,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weight of each row, and of each label's positive cases.
+def check_class_weight(
+    class_weight: Any, space: LabelSpace, targets: Targets, weights: np.ndarray
+) -> None:
+    """Refuse a `class_weight` that leaves these weighted rows nothing to teach."""
+    weights = weights.astype(np.float64)
+    totals, judged = weights @ targets.memberships, targets.judged_weights(weights)
+    by_label = label_weights(space, class_weight, totals, judged)
+    if space.multilabel:
+        _check_range(by_label)
+    else:
+        _check_range(class_weighted(targets, weights, by_label))
 
-    With one class a row, `class_weight` scales the rows, and "balanced" gives every
-    class the same total. With several labels a row, it scales each label's positive
-    cases, and "balanced" is the odds against the label. Both count rows by their
-    `sample_weight`. A row whose class is not known has no class weight.
 
-    Returns
-    -------
-    rows : ndarray of shape (n_rows,), float32
-    positives : ndarray of shape (n_labels,), float32
-
-    Examples
-    --------
-    >>> from hypclf._targets.fit_labels import fit_labels
-    >>> space, targets, _ = fit_labels(["a", "a", "b"], n_rows=3)
-    >>> training_weights(space, targets, None, "balanced")[0]
-    array([0.75, 0.75, 1.5 ], dtype=float32)
-    """
-    memberships = targets.memberships
-    rows = read_sample_weight(sample_weight, len(targets)).astype(np.float64)
-    judged = targets.judged_weights(rows)
-    by_label = label_weights(space, class_weight, rows @ memberships, judged)
-    if not space.multilabel:
-        rows = rows * (memberships @ by_label + ~targets.is_exact)
-        by_label = np.ones_like(by_label)
-    return _check_range(rows), _check_range(by_label)
+def class_weighted(
+    targets: Targets, weights: np.ndarray, by_class: np.ndarray
+) -> np.ndarray:
+    """Multiply each row's weight by its class's, if its class is known."""
+    return weights * (targets.memberships @ by_class + ~targets.is_exact)
 
 
 def read_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -64,6 +49,10 @@ def label_weights(
     space: LabelSpace, class_weight: Any, totals: np.ndarray, judged: np.ndarray
 ) -> np.ndarray:
     """Return what `class_weight` comes to for each label.
+
+    With one class a row it scales the rows, and "balanced" gives every class the same
+    total. With several labels it scales each one's positive cases, and "balanced" is
+    the odds against the label.
 
     `totals` is the weight of the rows that have each, and `judged` of all judged on it.
     """

@@ -17,6 +17,7 @@ from hypclf._nn.heads import GroupedHead
 from hypclf._nn.layers import ActiveRows
 from hypclf._nn.losses import CrossEntropy
 from hypclf._nn.network import Network
+from hypclf._nn.tokens import TokenTable
 from hypclf._parameters import TextParameters
 
 from .batches import TrainingSet
@@ -114,7 +115,7 @@ def make_plan(
 ) -> Plan:
     """Decide how to train the network. ``statistics`` are those that gave its start."""
     network = model.network
-    trained = None if params.n_trainable_layers == 0 else network.encoder
+    trained = network.encoder if isinstance(train.inputs, TokenTable) else None
     steps_per_epoch = math.ceil(len(train) / params.batch_size)
     n_epochs = int(
         _chosen(
@@ -129,7 +130,9 @@ def make_plan(
         tree_share = min(len(train) / _ROWS_FOR_TREE, 1) ** 2
         head_rate *= np.clip(statistics.signal_to_noise() / _CLEAR_SIGNAL, 0.1, 1)
     if trained is None:
-        rate = head_rate = _chosen(params.learning_rate, head_rate)
+        # If the encoder might have been trained, learning_rate was meant for it.
+        given = None if params._is_frozen else params.head_learning_rate
+        rate = head_rate = _chosen(given or params.learning_rate, head_rate)
     else:
         rate = _rate_for_size(trained)
         if not is_warm:  # Larger steps would undo more of the earlier training.

@@ -224,6 +224,22 @@ def test_the_largest_classes_are_thinned_and_no_label_is_lost(monkeypatch):
     assert shares[0] == pytest.approx(shares[1], abs=0.05)
 
 
+@pytest.mark.parametrize("method", ["predict", "decision_function"])
+def test_a_prediction_that_an_update_overtakes_is_the_earlier_models(method):
+    X, y = classes(10, seed=1)
+    clf = HypEmoClassifier(encoder="precomputed", warm_start=True, random_state=0)
+    expected = getattr(clf.fit(X, y), method)(X)
+
+    class SlowRows:
+        def __array__(self, dtype=None, copy=None):
+            if "z" not in clf.classes_:
+                clf.fit([], [], crosswalk={"a": "z"})
+            return X
+
+    np.testing.assert_array_equal(getattr(clf, method)(SlowRows()), expected)
+    assert "z" in clf.classes_
+
+
 def test_threads_that_update_one_model_lose_nothing():
     clf = quick(HypEmoClassifier).fit(*classes(3, seed=0))
     batches = [classes(1, seed) for seed in range(1, 5)]

@@ -5,7 +5,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.class_weight import compute_class_weight
 
 from hypclf._targets.fit_labels import fit_labels
-from hypclf._targets.weights import training_weights
+from hypclf._targets.weights import (
+    check_class_weight,
+    class_weighted,
+    label_weights,
+    read_sample_weight,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -14,13 +19,21 @@ Y = pd.DataFrame({"rare": [1, 0, 0, 0], "never": 0, "always": 1, "half": [1, 1, 
 
 
 def weigh(y, sample_weight=None, class_weight=None):
-    return training_weights(*fit_labels(y, len(y))[:2], sample_weight, class_weight)
+    """Return the weight of each row, and of each label's positive cases."""
+    space, targets, _ = fit_labels(y, len(y))
+    rows = read_sample_weight(sample_weight, len(y))
+    check_class_weight(class_weight, space, targets, rows)
+    totals, judged = rows @ targets.memberships, targets.judged_weights(rows)
+    by_label = label_weights(space, class_weight, totals, judged)
+    if not space.multilabel:
+        rows = class_weighted(targets, rows, by_label)
+    return rows, by_label
 
 
 def test_the_default_is_float32_ones():
-    rows, positives = weigh(LABELS)
+    rows, positives = weigh(Y)
     assert_array_equal(rows, np.ones(4, np.float32), strict=True)
-    assert_array_equal(positives, np.ones(2, np.float32), strict=True)
+    assert_array_equal(positives, np.ones(4))
 
 
 def test_balanced_classes_match_scikit_learn_on_repeated_rows():
@@ -28,9 +41,9 @@ def test_balanced_classes_match_scikit_learn_on_repeated_rows():
     y, given = rng.randint(5, size=50), rng.randint(1, 5, size=50)
     by_class = compute_class_weight("balanced", classes=np.arange(5), y=y.repeat(given))
     given.flags.writeable = False
-    rows, positives = weigh(y, given, "balanced")
+    rows, found = weigh(y, given, "balanced")
     assert_allclose(rows, given * by_class[y], rtol=1e-6)
-    assert (positives == 1).all()
+    assert_allclose(found, by_class, rtol=1e-6)
 
 
 def test_a_class_with_no_weight_is_left_out_of_the_balance():

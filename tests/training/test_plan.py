@@ -2,6 +2,7 @@ import pytest
 from drawn import classes
 from sklearn.metrics import log_loss
 from skorch.callbacks import Callback
+from tiny_models import LABELS, make_texts
 
 from hypclf import HypEmoClassifier
 
@@ -61,6 +62,19 @@ def test_a_warm_start_and_a_given_rate_are_not_raised(
     assert rates == pytest.approx([1e-4, 4e-5])
     classifier.set_params(learning_rate=2e-5, warm_start=False)
     assert peak_rate(classifier, texts, labels, 10) == pytest.approx(2e-5)
+
+
+@pytest.mark.parametrize(("n_trainable_layers", "expected"), [(None, 0.03), (0, 1e-5)])
+def test_the_encoders_rate_is_the_heads_only_if_the_encoder_is_frozen(
+    classifier, n_trainable_layers, expected
+):
+    # With rows for so few of the classes, the head alone is trained.
+    names = [*LABELS, *(f"{first} {last}" for first in LABELS for last in LABELS)]
+    classifier.set_params(classes=names, n_trainable_layers=n_trainable_layers)
+    classifier.set_params(learning_rate=1e-5, head_learning_rate=0.03)
+    rate = peak_rate(classifier, *make_texts(40), n_steps=5)
+    assert classifier.history_[-1]["trained"] == "head"
+    assert rate == pytest.approx(expected)
 
 
 def test_only_matrices_decay_and_the_head_has_its_own_rate(classifier, texts, labels):
