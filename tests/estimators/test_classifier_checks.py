@@ -4,6 +4,7 @@ import inspect
 import re
 
 import pytest
+from sklearn.base import clone
 from sklearn.utils.estimator_checks import (
     check_classifier_multioutput,
     parametrize_with_checks,
@@ -19,10 +20,6 @@ WEIGHTS_ARE_NOT_REPEATS = (
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": WEIGHTS_ARE_NOT_REPEATS,
     "check_sample_weight_equivalence_on_sparse_data": WEIGHTS_ARE_NOT_REPEATS,
-    "check_classifier_multioutput": (
-        "It expects predict to round predict_proba, but thresholds are tuned by "
-        "default. It passes below with threshold=0.5."
-    ),
 }
 # scikit-learn 1.6 cannot require that they fail.
 STRICT = {"xfail_strict": True}
@@ -39,12 +36,10 @@ if "xfail_strict" not in inspect.signature(parametrize_with_checks).parameters:
     **STRICT,
 )
 def test_passes_check(estimator, check):
+    # It expects predict to round predict_proba, but thresholds are tuned by default.
+    if getattr(check, "func", None) is check_classifier_multioutput:
+        estimator = clone(estimator).set_params(threshold=0.5)
     check(estimator)
-
-
-@pytest.mark.parametrize("cls", [HypEmoClassifier, GroupedBertClassifier])
-def test_passes_the_multioutput_check_at_a_fixed_threshold(cls):
-    check_classifier_multioutput(cls.__name__, cls(threshold=0.5, **COMMON))
 
 
 @pytest.mark.parametrize("cls", [HypEmoClassifier, GroupedBertClassifier])

@@ -210,11 +210,15 @@ def test_phrases_alone_do_not_fine_tune(clf, multilabel):
 
 def test_beside_a_deep_codebook_unlabelled_texts_only_set_the_sizes(clf):
     clf.set_params(label_descriptions=deep_book(6)).fit([], [])
-    vectors, before = clf.transform(X), clf.decision_function(X).mean(axis=0)
-    for place, common in enumerate(LABELS):
+    vectors, scores = clf.transform(X), []
+    for place in range(len(LABELS)):
         texts = X[:24] + X[place::4]
-        gains = clf.fit(texts).decision_function(X).mean(axis=0) - before
-        assert gains[place] > np.delete(gains, place).mean() + 0.5, common
+        logits = clf.fit(texts).decision_function(X).mean(axis=0)
+        scores.append(logits - logits.mean())
+    # Each label is likeliest after the texts among which it is common.
+    gains = np.array(scores) - np.mean(scores, axis=0)
+    np.testing.assert_array_equal(gains.argmax(axis=0), range(len(LABELS)))
+    assert gains.diagonal().mean() > 0.5
     assert clf.history_ == []
     np.testing.assert_array_equal(clf.transform(X), vectors)
     # Beside names alone, they do fine-tune.

@@ -385,14 +385,15 @@ def test_a_gpu_cites_the_examples_that_a_cpu_does(steady, target):
 def test_kept_rows_are_updated_and_forgotten_as_on_a_cpu(
     steady, target, keep_rows, n_layers
 ):
-    clf = hypemo(**steady, keep_rows=keep_rows, n_trainable_layers=n_layers)
+    # Rounding could change a hierarchy that is induced, and with it the margins.
+    clf = hypemo(None, **steady, keep_rows=keep_rows, n_trainable_layers=n_layers)
     both = twins(clf.set_params(precision="float32", warm_start=True, max_epochs=1))
     on_gpu, on_cpu = both
 
     def do_both(method, *arguments):
         for twin in both:
             getattr(twin, method)(*arguments)
-        assert_alike(on_gpu, on_cpu, X[96:], atol=0.02)
+        assert_alike(on_gpu, on_cpu, X[96:])
         pd.testing.assert_frame_equal(on_gpu.examples_, on_cpu.examples_)
         assert devices(on_gpu) == {"cuda:0"}
 

@@ -69,7 +69,7 @@ def test_the_encoders_rate_is_the_heads_only_if_the_encoder_is_frozen(
     classifier, n_trainable_layers, expected
 ):
     # With rows for so few of the classes, the head alone is trained.
-    names = [*LABELS, *(f"{first} {last}" for first in LABELS for last in LABELS)]
+    names = LABELS + [f"very {'so ' * n}{word}" for n in range(4) for word in LABELS]
     classifier.set_params(classes=names, n_trainable_layers=n_trainable_layers)
     classifier.set_params(learning_rate=1e-5, head_learning_rate=0.03)
     rate = peak_rate(classifier, *make_texts(40), n_steps=5)
