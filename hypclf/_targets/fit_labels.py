@@ -73,7 +73,7 @@ def fit_labels(
     if are_given(classes):
         listed = list_classes(classes, hierarchy)
         parsed = _read(y, n_rows, earlier.labels, partial.blanks(listed.tolist()))
-        space = listed_space(listed, parsed, label_names, partial)
+        space = listed_space(listed, parsed, label_names, partial, earlier.labels)
         _check_same_spelling(space, earlier.labels)
         remapping = remapping.split_to_leaves(hierarchy, unsplit=set(space.keys))
         source = "The hierarchy" if isinstance(classes, str) else "classes"

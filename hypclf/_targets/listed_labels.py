@@ -40,12 +40,16 @@ def list_classes(classes: Any, hierarchy: LabelHierarchy | None) -> np.ndarray:
 
 
 def listed_space(
-    values: np.ndarray, y: Column | Table, label_names: Any, partial: PartialLabels
+    values: np.ndarray,
+    y: Column | Table,
+    label_names: Any,
+    partial: PartialLabels,
+    fitted: LabelSpace,
 ) -> LabelSpace:
     """Return the listed labels, spelt as y spells them."""
     name_of_code = partial.name_of_code
     if isinstance(y, Table):
-        return _listed_columns(values, y, name_of_code)
+        return _listed_columns(values, y, name_of_code, fitted)
     if values.dtype == object and name_of_code and not y.holds_strings:
         # predict answers as y is written, so the classes must be codes too.
         values = _codes_of(values, name_of_code)
@@ -81,14 +85,21 @@ def encode_listed(space: LabelSpace, y: Column | Table) -> Targets:
 
 
 def _listed_columns(
-    values: np.ndarray, table: Table, name_of_code: dict[Any, str]
+    values: np.ndarray, table: Table, name_of_code: dict[Any, str], fitted: LabelSpace
 ) -> MultiLabelSpace:
+    """Keep the order of the fitted labels, or else of a table that has them all.
+
+    scikit-learn's scorers compare y's columns with the predicted ones by position.
+    """
     if table.names is None or values.dtype != object:
         raise ValueError(
             "classes can list the labels of a y with several a row only by name. Pass "
             "one class a row, a DataFrame or lists of names; or leave it at 'seen'."
         )
-    names = columns = tuple(values)
+    earlier = fitted.columns if isinstance(fitted, MultiLabelSpace) else None
+    orders = [earlier or (), table.names, values]
+    listed = set(values)
+    names = columns = next(tuple(one) for one in orders if set(one) == listed)
     if not name_of_code.keys().isdisjoint(columns):
         names = look_up(columns, name_of_code, "classes")
     return MultiLabelSpace(np.arange(len(columns)), names, columns)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from drawn import NAMES, tags
 from sklearn.base import clone
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, get_scorer
 from sklearn.model_selection import GridSearchCV, KFold
 
 from hypclf import GroupedBertClassifier, HypEmoClassifier
@@ -27,6 +27,15 @@ def test_few_rows_give_about_as_many_labels_as_are_right(on_vectors):
     predicted = on_vectors.fit(*tags(60, seed=1)).predict(X_TEST)
     assert predicted.sum() == pytest.approx(Y_TEST.to_numpy().sum(), rel=0.25)
     assert f1_by_label(on_vectors).mean() > 0.7
+
+
+def test_listed_tags_keep_the_order_by_which_scorers_compare(on_vectors):
+    (X, Y), order = tags(200, seed=1), list(NAMES[::-1])
+    on_vectors.set_params(classes=list(NAMES)).fit(X, Y[order])
+    found = get_scorer("f1_macro")(on_vectors, X_TEST, Y_TEST[order])
+    assert found == pytest.approx(on_vectors.score(X_TEST, Y_TEST))
+    on_vectors.fit(X[:2], [["a"], ["b"]])
+    assert on_vectors.label_names_.tolist() == order
 
 
 def test_every_text_gets_a_label_only_if_every_row_had_one(on_vectors):
