@@ -89,7 +89,7 @@ def mean_reciprocal_rank(clf, book, texts):
 def r_precision(clf, texts):
     """Return the hits among the top five, as a share of as many as there could be."""
     order = np.argsort(-clf.decision_function(texts["text"]), axis=1)
-    pairs = zip(clf.classes_[order[:, :N_RANKED]], texts["labels"], strict=True)
+    pairs = zip(clf.label_names_[order[:, :N_RANKED]], texts["labels"], strict=True)
     return np.mean(
         [len({*top} & {*own}) / min(len(own), N_RANKED) for top, own in pairs]
     )
@@ -118,8 +118,9 @@ def tag_skills(bench):
     book = tiny_codebook(bench.task("")) if bench.tiny else skills(bench.data_dir)
     texts = book.texts[book.texts["split"] == SPLITS[bench.split]]
     clf = GroupedBertClassifier(classes=list(book.names["label"]), **bench.settings(0))
+    no_rows = pd.DataFrame(columns=clf.classes)
     for way, phrases in ("names", book.names), ("codebook", book.phrases):
-        clf.set_params(label_descriptions=phrases).fit([], [])
+        clf.set_params(label_descriptions=phrases).fit([], no_rows)
         yield (
             way,
             {name: r_precision(clf, own) for name, own in texts.groupby("source")},

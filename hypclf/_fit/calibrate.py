@@ -32,6 +32,9 @@ from .scaler import head_logits
 _CLASSES_FOR_MARGIN = 256
 # Pseudo-labels go to the easy rows, so a model of them never meets a hard one.
 _OVERCONFIDENCE_OF_PSEUDO_LABELS = 1.4
+# Much of what a plain language model first learns holds for new rows too. On intents
+# and emotions alike, its best temperature is about this share of the estimate.
+_SHARE_FOR_PLAIN_ENCODER = 0.6
 _N_DRAWS_FOR_THRESHOLDS = 1000
 
 
@@ -196,11 +199,14 @@ def allow_for_memorising(
     plan: Plan,
     train: TrainingSet,
     validation: TrainingSet | None,
+    *,
+    starts_plain: bool,
 ) -> Model:
     """Set the temperature of a model that began calibrated, with no rows to test it on.
 
     Training widens its own rows' margins. With few rows a class, new rows bear out
     only half of that on a log scale. With many they bear out all of it.
+    ``starts_plain`` says that this was the first training of a plain language model.
     """
     if can_calibrate(validation) or model.rule.keeps_temperature:
         return model
@@ -213,6 +219,8 @@ def allow_for_memorising(
     steps = np.arange(model.best_epoch * plan.steps_per_epoch)
     share_with_few = plan.margin_strength(steps).mean()
     temperature = max(last_margin / first_margin, 1) ** (share_with_few / 2)
+    if starts_plain:
+        temperature *= _SHARE_FOR_PLAIN_ENCODER**share_with_few
     if train.is_mostly_pseudo_labelled:
         temperature *= _OVERCONFIDENCE_OF_PSEUDO_LABELS
     return replace(model, rule=replace(model.rule, temperature=float(temperature)))

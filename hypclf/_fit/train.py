@@ -177,9 +177,12 @@ def _run(
             Scaler.of(head).transform(train.inputs), train.shares
         )
     margins = first_margin, mean_margin(model, statistics)
-    return allow_for_memorising(
-        model, *margins, plan, train, data.validation
-    ), statistics
+    is_plain = context.encoder is not None and context.encoder.is_plain
+    starts_plain = is_plain and context.mode is Mode.FINE_TUNE and not is_warm
+    model = allow_for_memorising(
+        model, *margins, plan, train, data.validation, starts_plain=starts_plain
+    )
+    return model, statistics
 
 
 def _baseline(

@@ -56,6 +56,9 @@ class Encoder(nn.Module):
     ----------
     pooled_width, width : int
         The length of a text's vector after pooling, and after every step.
+    is_plain : bool
+        Whether it is a language model that was never trained to compare sentences, as
+        far as its files tell.
     """
 
     def __init__(
@@ -65,8 +68,10 @@ class Encoder(nn.Module):
         pooling: str,
         takes_types: bool,
         finish: Finish,
+        is_plain: bool = False,
     ) -> None:
         super().__init__()
+        self.is_plain = is_plain
         self.model = model
         self.tokenizer = tokenizer
         self.pooling = pooling
@@ -106,7 +111,10 @@ class Encoder(nn.Module):
         takes_types = "token_type_ids" in source.model_input_names and (
             getattr(model.config, "type_vocab_size", 0) > 1
         )
-        return cls(model, tokenizer, recipe.pooling, takes_types, recipe.finish)
+        is_plain = not recipe.declared
+        return cls(
+            model, tokenizer, recipe.pooling, takes_types, recipe.finish, is_plain
+        )
 
     def _measure_widths(self) -> tuple[int, int]:
         pooled_width = self.model.config.hidden_size
@@ -148,7 +156,9 @@ class Encoder(nn.Module):
             return type(self)(model, self.tokenizer, "mean", self.takes_types, finish)
         model = first_layers(self.model, self.config, n_layers)
         finish = copy.deepcopy(self.finish).cpu().requires_grad_()
-        return type(self)(model, self.tokenizer, self.pooling, self.takes_types, finish)
+        return type(self)(
+            model, self.tokenizer, self.pooling, self.takes_types, finish, self.is_plain
+        )
 
     def trainable_copy(self) -> Self:
         """Return a copy whose weights all train, but for a token table's positions."""

@@ -16,7 +16,7 @@ from .format import Fields
 
 
 def encoder_fields(encoder: Encoder) -> Fields:
-    """Describe all that decides an encoder's vectors."""
+    """Describe an encoder."""
     return Fields(
         config=json.dumps(encoder.config),
         tokenizer=encoder.tokenizer.definition,
@@ -30,6 +30,7 @@ def encoder_fields(encoder: Encoder) -> Fields:
         truncate_dim=encoder.finish.truncate_dim,
         normalize=encoder.normalize,
         takes_types=encoder.takes_types,
+        is_plain=encoder.is_plain,
         weights=weights_of(encoder.model),
     )
 
@@ -43,6 +44,7 @@ def _step_fields(step: Step) -> Fields:
 def fingerprint(encoder: Encoder) -> str:
     """Return a digest of all that decides an encoder's vectors."""
     fields = encoder_fields(encoder)
+    del fields["is_plain"]
     tables = [part.pop("weights") for part in (fields, *fields["steps"])]
     digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode())
     for weights in tables:
@@ -68,7 +70,10 @@ def build_encoder(fields: Fields) -> Encoder:
         for step in fields["steps"]
     ]
     finish = Finish(steps, fields["normalize"], fields["truncate_dim"])
-    return Encoder(model, tokenizer, fields["pooling"], fields["takes_types"], finish)
+    is_plain = fields.get("is_plain", False)
+    return Encoder(
+        model, tokenizer, fields["pooling"], fields["takes_types"], finish, is_plain
+    )
 
 
 def weights_of(module: nn.Module) -> Fields:

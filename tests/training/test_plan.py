@@ -1,10 +1,13 @@
+import pickle
+
 import pytest
 from drawn import classes
+from sklearn.base import clone
 from sklearn.metrics import log_loss
 from skorch.callbacks import Callback
 from tiny_models import LABELS, make_texts
 
-from hypclf import HypEmoClassifier
+from hypclf import HypEmoClassifier, export_encoder
 
 
 @pytest.mark.parametrize(
@@ -114,3 +117,18 @@ def test_the_temperature_undoes_what_few_rows_teach_by_heart(on_vectors):
     loss = log_loss(y, clf.predict_proba(X))
     clf.temperature_ = 1.0
     assert loss < log_loss(y, clf.predict_proba(X))
+
+
+def test_a_plain_language_models_first_training_is_trusted_more(
+    classifier, texts, labels, tmp_path
+):
+    classifier.set_params(classes=LABELS, warm_start=True, max_epochs=1)
+    # An exported encoder has the same weights, and the files of a sentence encoder.
+    plain = pickle.loads(pickle.dumps(classifier.fit([], [])))
+    export_encoder(plain, tmp_path / "encoder")
+    declared = clone(plain).set_params(encoder=tmp_path / "encoder")
+    ratios = [
+        plain.fit(X, labels).temperature_ / declared.fit(X, labels).temperature_
+        for X in (texts, [f"{text} {number}" for number, text in enumerate(texts)])
+    ]
+    assert ratios == pytest.approx([0.6, 1], abs=0.05)
