@@ -67,7 +67,7 @@ def skills(folder):
 
 def tiny_codebook(task):
     leaves = list(task.hierarchy.leaves)
-    names = pd.DataFrame({"label": leaves, "phrase": leaves})
+    names = stacked(pd.DataFrame((leaf, task.descriptions[leaf]) for leaf in leaves))
     synonyms = pd.DataFrame({"label": task.train.y, "phrase": task.train.X})
     texts = pd.concat(
         pd.DataFrame({"text": X, "labels": y[:, None].tolist(), "split": split})

@@ -41,8 +41,11 @@ def named(bench, n_classes, **settings):
     tree, leaves = make_tree(n_classes)
     tokens = AutoTokenizer.from_pretrained(bench.encoder()).get_vocab()
     words = sorted(word for word in tokens if word.isascii() and word[0].isalpha())
-    names = map(" ".join, np.random.default_rng(0).choice(words, (len(tree), 3)))
-    names = dict(zip((child for _, child in tree), names, strict=True))
+    drawn = np.random.default_rng(0).choice(words, (len(tree), 2))
+    names = {
+        child: f"other {first} {second}"
+        for (_, child), (first, second) in zip(tree, drawn, strict=True)
+    }
     clf = HypEmoClassifier(tree, classes="leaves", label_descriptions=names, n_layers=0)
     clf.set_params(**bench.settings(0) | {"memory": None} | settings)
     return clf, leaves, [f"about {names[leaf]}" for leaf in leaves]

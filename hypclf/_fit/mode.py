@@ -6,6 +6,7 @@ from hypclf._model.baseline import Baseline
 from hypclf._model.model import Model
 from hypclf._model.rows import Rows
 from hypclf._parameters import TextParameters
+from hypclf._targets.targets import ClassSetTargets
 from hypclf._warnings import warn
 
 from .arguments import Call
@@ -72,8 +73,7 @@ def _covers_enough_labels(params: TextParameters, call: Call, rows: Rows) -> boo
     targets = rows.targets[np.flatnonzero(rows.has_text)]
     if params.head_init == "random" or (targets.is_labelled & ~targets.is_exact).any():
         return True  # The other labels are never given, or learn from their branches.
-    n_rows = targets.memberships.sum(axis=0)
-    has_rows = n_rows > 0
-    if not targets.is_exact.all():
-        has_rows |= room_for_pseudo_labels(n_rows, call.phrases) > 0
+    has_rows = targets.memberships.sum(axis=0) > 0
+    if isinstance(targets, ClassSetTargets):
+        has_rows |= room_for_pseudo_labels(targets, call.phrases) > 0
     return has_rows.mean() >= _SHARE_WITH_ROWS or has_rows.sum() >= _ENOUGH_WITH_ROWS

@@ -14,7 +14,7 @@ from hypclf._label_model.model import LabelModel
 from hypclf._label_model.vectors import Vectors
 from hypclf._model.phrases import Phrases
 from hypclf._nn.tokens import TokenTable
-from hypclf._targets.targets import ClassSetTargets
+from hypclf._targets.targets import ClassSetTargets, Targets
 from hypclf._training.batches import TrainingSet
 from hypclf._warnings import warn
 
@@ -23,6 +23,9 @@ _ROWS_PER_CLASS, _SURE = 24, 0.5
 # A labelled row takes the place of this many of those. From five rows a class, a
 # fine-tuned encoder knows better than the pseudo-labels.
 _PSEUDO_LABELS_PER_ROW = 5
+# A pool with fewer rows a class leaves many classes with none, which training would
+# then rule out.
+_LEAST_ROWS_PER_CLASS = 15
 
 
 def with_inexact_rows(
@@ -64,7 +67,7 @@ def with_inexact_rows(
     classes, confidence, outside = unlabelled.pseudo_label(
         model.discriminant, log_sizes, vectors, targets
     )
-    room = room_for_pseudo_labels(exact.targets.memberships.sum(axis=0), phrases)
+    room = room_for_pseudo_labels(train.targets, phrases)
     filling = _filling(classes, confidence, room, rng)
     codes = targets.codes.copy()
     codes[filling] = classes[filling]
@@ -84,8 +87,15 @@ def with_inexact_rows(
     return model, rows, log_sizes
 
 
-def room_for_pseudo_labels(n_rows: np.ndarray, phrases: Phrases) -> np.ndarray:
+def room_for_pseudo_labels(targets: Targets, phrases: Phrases) -> np.ndarray:
     """Return how many each class may get. Synonyms take their place, as rows do."""
+    n_rows, pool = (
+        targets.memberships.sum(axis=0),
+        targets[np.flatnonzero(~targets.is_exact)],
+    )
+    assert isinstance(pool, ClassSetTargets)
+    if unlabelled.rows_per_class(pool) < _LEAST_ROWS_PER_CLASS:
+        return np.zeros(len(n_rows))
     n_examples = n_rows + phrases.n_per_label - 1
     return _ROWS_PER_CLASS - _PSEUDO_LABELS_PER_ROW * n_examples
 

@@ -28,7 +28,7 @@ from .calibrate import allow_for_memorising, mean_margin, with_expected_threshol
 from .carry_over import carry_over
 from .context import FitContext, Mode
 from .holdout import TrainingData, training_data
-from .initialise import Start, find_start
+from .initialise import find_start
 from .method import LabelSummary
 from .scaler import Scaler
 from .update import fit_correction_in_place
@@ -42,7 +42,10 @@ class Untrained(NamedTuple):
 
     model: Model
     loss: nn.Module | None  # None if there is nothing to train on
-    start: Start | None
+    train: TrainingSet  # with any pseudo-labels
+    # Of the label model, if it gave the head its start. The rest is too large to keep.
+    statistics: Statistics | None
+    folds: list[Fold]
 
 
 def train(
@@ -63,7 +66,9 @@ def train(
     is_memorised = (rows.roles[data.trained] == Role.TRAINED) & (
         old_baseline is not None
     )
-    model, loss, start = _untrained(before, rule, data.train, is_memorised, rng)
+    model, loss, train, first, folds = _untrained(
+        before, rule, data.train, is_memorised, rng
+    )
 
     roles = np.full(len(rows), Role.NEW, np.int8)
     roles[data.trained], roles[data.held] = Role.TRAINED, Role.HELD_OUT
@@ -73,8 +78,7 @@ def train(
             model = calibrated(model, data.validation, context.runtime)
         return replace(model, rows=rows), []
 
-    train = data.train if start is None else start.train
-    model, statistics = _run(before, model, loss, train, data, start)
+    model, statistics = _run(before, model, loss, train, data, first)
     context = context.with_encoded_phrases() if fine_tunes else before
     baseline = _baseline(context, rows, train, statistics)
     model = replace(
@@ -84,16 +88,13 @@ def train(
         baseline=baseline,
     )
     if fine_tunes and (context.needs_row_vectors or context.earlier is not None):
-        return fit_correction_in_place(
-            context, carry_over(context, model, rows, old_baseline)
-        ), []
+        model = carry_over(context, model, rows, old_baseline)
+        return fit_correction_in_place(context, model), []
 
-    model = fit_correction_in_place(
-        context, model
-    )  # This places the labels that had no rows.
+    # This places the labels that had no rows.
+    model = fit_correction_in_place(context, model)
     if not context.needs_row_vectors:
         return model, []
-    folds = [] if start is None else start.folds
     folds = [Fold(data.trained[fold.rows], fold.logits) for fold in folds]
     # Every row is kept, so the next update can start afresh.
     return replace(model, rows=rows, baseline=None), folds
@@ -139,9 +140,11 @@ def _untrained(
 
     network = Network(encoder, head.to(context.runtime.device)).eval()
     phrases = context.phrases, context.ancestors.phrases
-    return Untrained(
-        Model(context.columns, network, rule, relations, *phrases), loss, start
-    )
+    model = Model(context.columns, network, rule, relations, *phrases)
+    if start is None:
+        return Untrained(model, loss, train, None, [])
+    statistics = start.statistics if from_start else None
+    return Untrained(model, loss, start.train, statistics, start.folds)
 
 
 def _run(
@@ -150,11 +153,10 @@ def _run(
     loss: nn.Module,
     train: TrainingSet,
     data: TrainingData,
-    start: Start | None,
+    first: Statistics | None,
 ) -> tuple[Model, Statistics]:
     """Train the model, and return it with its rows' statistics under its encoder."""
     params, head = context.params, model.network.head
-    first = start.statistics if start and params.head_init == "prototypes" else None
     is_warm = context.earlier is not None and context.earlier.is_fine_tuned
     device = context.runtime.device
     plan = make_plan(params, model, train, loss, device, context.seed, is_warm, first)

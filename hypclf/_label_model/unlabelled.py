@@ -17,8 +17,12 @@ from .vectors import Vectors, row_chunks
 # A cluster is not quite its class: texts about feelings cluster by topic. So however
 # many rows it has, its mean says as much as that of this many labelled rows (Eq. 6).
 _CLUSTER_WORTH = 4
-# A small cluster is often of another class's rows, so each row counts as this share.
-_ROW_WORTH = 0.25
+# A small cluster is often of another class's rows. So a row counts as this share, and
+# as less in a pool that has fewer than this many rows a class.
+_ROW_WORTH, _ROWS_FOR_FULL_WORTH = 0.5, 10
+# This is added to each cluster's size, or the class whose name happens to draw the most
+# rows would draw ever more.
+_SIZE_SMOOTHING = 10
 _N_ROUNDS = 20
 # Assignments are this much harder than the probabilities, or large clusters would leak
 # into every class.
@@ -33,6 +37,11 @@ def worth_of_clusters(sizes: np.ndarray) -> np.ndarray:
     return _ROW_WORTH * sizes * _CLUSTER_WORTH / (_ROW_WORTH * sizes + _CLUSTER_WORTH)
 
 
+def rows_per_class(targets: ClassSetTargets) -> float:
+    """Return how dense a pool of inexact rows is. Branches make any dense enough."""
+    return np.inf if targets.is_labelled.any() else len(targets) / targets.n_labels
+
+
 def add_unlabelled(
     statistics: Statistics,
     prior: Prior,
@@ -45,9 +54,10 @@ def add_unlabelled(
 
     The covariance stays that of the labelled rows. One that is taken from the clusters
     only confirms them. Where a name is the mean of ``n_phrases``, it is that much
-    surer, and the clusters count that much less.
+    surer, so the clusters' means count that much less, and their sizes more.
     """
     combined, log_sizes = statistics, np.zeros(len(statistics))
+    density = min(rows_per_class(targets) / _ROWS_FOR_FULL_WORTH, 1)
     for _ in range(_N_ROUNDS):
         discriminant = Discriminant.of(combined, prior, parameters)
         sizes, sums = np.zeros(len(statistics)), np.zeros_like(statistics.means)
@@ -57,13 +67,13 @@ def add_unlabelled(
             sizes += shares.sum(axis=0)
             sums += vectors[rows].sums(shares)
 
-        worth = worth_of_clusters(sizes) / n_phrases
+        worth = worth_of_clusters(density * sizes) / n_phrases
         counts = statistics.counts + worth
         sums *= (worth / np.where(sizes > 0, sizes, 1))[:, None]
         sums += statistics.counts[:, None] * statistics.means
         sums /= counts.clip(min=np.finfo(np.float32).eps)[:, None]
         combined = replace(statistics, counts=counts, means=sums)
-        log_sizes = np.log1p(statistics.counts + sizes)
+        log_sizes = np.log(statistics.counts + sizes + _SIZE_SMOOTHING / n_phrases)
     return combined, log_sizes
 
 

@@ -1,6 +1,7 @@
 """A label may have many phrases: its title, synonyms, index entries and definitions."""
 
 import copy
+import re
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from tiny_models import LABELS, make_texts
 
 import hypclf
 from hypclf import HypEmoClassifier
+from hypclf._inputs.descriptions import read_descriptions
 from hypclf._label_model.posterior import Prior
 
 X, y = make_texts(200)
@@ -208,6 +210,12 @@ def test_phrases_alone_do_not_fine_tune(clf, multilabel):
     np.testing.assert_array_equal(clf.transform(X), frozen)
 
 
+def test_a_few_unlabelled_texts_a_class_are_not_trained_on(clf):
+    clf.set_params(label_descriptions=NAMES)
+    assert clf.fit(X[:20]).history_ == []
+    assert clf.fit(X[:100]).history_
+
+
 def test_beside_a_deep_codebook_unlabelled_texts_only_set_the_sizes(clf):
     clf.set_params(label_descriptions=deep_book(6)).fit([], [])
     vectors, scores = clf.transform(X), []
@@ -218,7 +226,7 @@ def test_beside_a_deep_codebook_unlabelled_texts_only_set_the_sizes(clf):
     # Each label is likeliest after the texts among which it is common.
     gains = np.array(scores) - np.mean(scores, axis=0)
     np.testing.assert_array_equal(gains.argmax(axis=0), range(len(LABELS)))
-    assert gains.diagonal().mean() > 0.5
+    assert gains.diagonal().mean() > 0.3
     assert clf.history_ == []
     np.testing.assert_array_equal(clf.transform(X), vectors)
     # Beside names alone, they do fine-tune.
@@ -290,3 +298,47 @@ def test_a_bad_codebook_is_refused_and_nothing_is_lost(hypemo, book, error, mess
     with pytest.raises(error, match=message):
         hypemo.set_params(label_descriptions=book).fit([], [])
     assert phrases_of(hypemo) == PAIRS
+
+
+@pytest.fixture
+def recipes(request):
+    page = (request.config.rootpath / "docs" / "codebook.md").read_text()
+    return re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+
+
+def test_the_manuals_recipe_moves_an_exclusion_to_the_code_it_names(
+    recipes, tiny_encoder
+):
+    def table(*lines):
+        return pd.DataFrame(lines, columns=["code", "text"])
+
+    scope = {
+        "titles": table(("1", "today"), ("11", "glad"), ("12", "sad")),
+        "synonyms": table(("11", "proud")),
+        "definitions": table(("12", "very sad")),
+        "notes": table(("11", "so cross--are classified in 12;")).assign(see="12"),
+    }
+    fit_line = "label_descriptions=phrases"
+    exec(
+        recipes[0].replace(fit_line, f"{fit_line}, encoder={str(tiny_encoder)!r}"),
+        scope,
+    )
+    exec(recipes[1], scope)
+    clf = scope["clf"].set_params(label_descriptions=scope["phrases"]).fit([], [])
+    assert clf.predict(["proud", "so cross"]).tolist() == ["11", "12"]
+    assert ("12", "so cross") in phrases_of(clf)
+
+
+def test_the_manuals_recipes_read_alternative_labels(recipes):
+    rdflib = pytest.importorskip("rdflib")
+    columns = ["conceptUri", "preferredLabel", "altLabels"]
+    esco = [("x:a", "glad", "proud\nso glad"), ("x:b", "sad", None)]
+    turtle = f"""@prefix s: <{rdflib.SKOS}> .
+        <x:a> s:altLabel "proud" ; s:prefLabel "glad" ; s:definition "so glad" .
+        <x:b> s:prefLabel "sad"@en ."""
+    scope = {"pd": pd, "esco": pd.DataFrame(esco, columns=columns)}
+    scope["graph"] = rdflib.Graph().parse(data=turtle)
+    for recipe in recipes[2:]:
+        exec(recipe, scope)
+        found = read_descriptions(scope.pop("phrases"))
+        assert found == {"x:a": ["glad", "proud", "so glad"], "x:b": ["sad"]}
