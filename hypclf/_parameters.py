@@ -134,10 +134,24 @@ OTHER_PARAMETERS_DOC = """\
     memory : str, path-like or joblib.Memory, default=None
         Where a frozen encoder's vectors are cached, for all folds and candidates.
     checkpoint_dir : str or path-like, default=None
-        Where a fit saves its progress, and resumes from if it is run again with the
-        same data and parameters.
+        Where a fit saves its progress, after each epoch and every ten minutes. Run
+        again with the same data and parameters, it resumes, and on a CPU ends as an
+        unbroken fit does. Folds and candidates can share a folder. The file is three
+        to four times the size of the trained weights, and is removed when its fit
+        ends. Of your callbacks, only an ``LRScheduler``'s state is saved. With
+        ``random_state=None``, the seed is a hash of the data and the parameters.
     skorch_callbacks : list, default=None
-        More skorch callbacks, copied for each fit.
+        More skorch callbacks, copied for each fit. Those that watch ``valid_loss`` need
+        ``X_val`` or ``early_stopping=True``.
+
+        - With ``load_best=True``, ``EarlyStopping`` and ``Checkpoint`` choose the epoch
+          in place of ``early_stopping``.
+        - Scoring callbacks see the classes' positions, and uncalibrated probabilities.
+        - ``LRScheduler`` replaces ``warmup_fraction`` and ``lr_schedule``.
+        - ``Freezer`` and its like take the names of ``module_.named_parameters()``.
+          ``Unfreezer`` needs ``n_trainable_layers`` above 0.
+        - ``InputShapeSetter`` and a checkpoint's ``f_pickle`` do not apply.
+        - Your own can end training after this epoch, with ``net.stopped_ = True``.
     verbose : int, default=1
         0 is silent, 1 shows a progress bar in a terminal or notebook, and 2 also
         prints a line for each epoch, and for what an update does."""

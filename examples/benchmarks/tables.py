@@ -180,12 +180,11 @@ def kinds_of_label(r):
 
 
 def choosing(r):
-    yield ["Data", "Seeds", "Rows", "Chosen", "Random", "Three times as many random"]
+    yield ["Data", "Rows", "Chosen", "Random", "Three times as many random"]
     for data in "clinc150", "banking77", "naics", ED:
         run, ways = f"choosing/{data}", ["chosen", "random", "three_times_random"]
         yield [
             NAMES[data],
-            r.n_seeds(run),
             r.number(run, "rows"),
             *(r.percent(run, way) for way in ways),
         ]
@@ -213,11 +212,6 @@ def updates(r):
             ["", "corrected_later", ""],
         ),
         ("Fifteen new classes", "new_classes", None),
-        (
-            "Accuracy on the new classes alone",
-            "new_classes",
-            ["", "after_on_new", "refit_on_new"],
-        ),
         (
             "NAICS's codes are split, with no rows",
             "split",

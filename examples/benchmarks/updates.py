@@ -88,14 +88,7 @@ def new_classes(trial):
     is_first, is_new = trial.turns < 0, np.isin(trial.y, new)
     clf = clone(trial.template).fit(*trial.rows(is_first & ~is_new))
     clf.fit(*trial.rows(is_first & is_new))
-    refit = trial.first()
-    of_new = trial.test.where(np.isin(trial.test.y, new))
-    return {
-        "after": trial.score(clf),
-        "refit": trial.score(refit),
-        "after_on_new": clf.score(*of_new),
-        "refit_on_new": refit.score(*of_new),
-    }
+    return {"after": trial.score(clf), "refit": trial.score(trial.first())}
 
 
 def split(trial):

@@ -3,6 +3,12 @@
 A state is one JSON document and a table of arrays. None, booleans, integers, finite
 floats, strings and lists stand for themselves in the document. Any other value is
 an object with one key, which says what it is: ``{"tuple": [1, 2]}``.
+
+A new setting whose absence means the earlier behaviour, such as the grouped head's
+``shared_relu``, does not change the format. Any other new or renamed field, setting or
+weight does. Raise `FORMAT_VERSION`, add a module that converts the previous format's
+document, as format1.py does, and run ``python tests/make_saved_models.py``. The tests
+open tiny models of every format so far, and compare their answers and attributes.
 """
 
 from importlib import import_module
