@@ -129,7 +129,8 @@ class ExampleIndex:
             return np.tile(np.arange(len(self)), (len(queries), 1))
         axes, coordinates = self._principal_components
         scores = (queries if axes is None else queries @ axes) @ coordinates
-        return np.argpartition(scores, -_SHORTLIST, axis=1)[:, -_SHORTLIST:]
+        order = np.argpartition(scores, -_SHORTLIST, axis=1)
+        return order[:, -_SHORTLIST:].copy()  # A view would keep every pair in memory.
 
     def _runs(self, n_texts: int) -> list[slice]:
         size = 1 + _PAIRS_PER_RUN // len(self)

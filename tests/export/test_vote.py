@@ -1,5 +1,6 @@
 """The fast searches behind the vote give what plain computations give."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -173,3 +174,13 @@ def test_a_row_with_an_unjudged_tag_does_not_vote(on_vectors):
 
     assert votes_for_a(Y).min() > 0.5
     assert not votes_for_a(Y.assign(b=Y["b"].mask(has_a))).any()
+
+
+def test_the_vote_holds_no_table_of_texts_by_examples():
+    vectors = np.random.default_rng(0).normal(size=(20_000, 4))
+    (index, _), n_texts = make_index(vectors), 1000
+    tracemalloc.start()
+    index.votes(vectors[:n_texts])
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 2 * n_texts * len(index)
