@@ -143,7 +143,8 @@ class Terms:
         of_candidates = directions[self.labels[candidates]]
         for part in row_chunks(len(labels), len(candidates)):
             cosines = directions[labels[part]] @ of_candidates.T
-            nearest.append(np.argpartition(-cosines, n_nearest - 1)[:, :n_nearest])
+            order = np.argpartition(-cosines, n_nearest - 1)
+            nearest.append(order[:, :n_nearest].copy())  # A view would keep it all.
         return candidates[np.vstack(nearest)[:, np.arange(_N_NEIGHBOURS) % n_nearest]]
 
 
