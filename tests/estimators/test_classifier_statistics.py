@@ -35,7 +35,9 @@ def test_weights_move_the_odds_while_fine_tuning(classifier, multilabel):
     # One text in 25 is positive where it says "glad", and one in 100 where "sad".
     X = ["so glad"] * 400 + ["so sad"] * 400
     y = np.r_[np.arange(400) % 25 == 0, np.arange(400) % 100 == 0].astype(int)
-    classifier.set_params(class_weight={1: 50}, learning_rate=1e-3, max_epochs=12)
+    # After six epochs, HypEmo's two probabilities are still too near their mean.
+    n_epochs = 12 if isinstance(classifier, HypEmoClassifier) else 6
+    classifier.set_params(class_weight={1: 50}, learning_rate=1e-3, max_epochs=n_epochs)
     if multilabel:
         classifier.set_params(threshold=0.5)
         y = np.c_[np.arange(800) % 2, y]
