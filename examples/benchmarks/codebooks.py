@@ -95,13 +95,17 @@ def r_precision(clf, texts):
     )
 
 
-def code_occupations(bench):
+def occupation_coder(bench):
+    """Return the codebook of occupations, and an unfitted classifier for its labels."""
     book = tiny_codebook(bench.task("")) if bench.tiny else occupations(bench.data_dir)
+    classes = list(book.ranked.index)
+    return book, HypEmoClassifier(book.hierarchy, classes=classes, **bench.settings(0))
+
+
+def code_occupations(bench):
+    book, clf = occupation_coder(bench)
     texts = book.texts[book.texts["split"] == SPLITS[bench.split]]
     unlabelled = book.texts.loc[book.texts["split"] == "valid", "text"]
-    clf = HypEmoClassifier(
-        book.hierarchy, classes=list(book.ranked.index), **bench.settings(0)
-    )
     for way, phrases, X in [
         ("names", book.names, []),
         ("codebook", book.phrases, []),

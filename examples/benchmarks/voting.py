@@ -7,7 +7,7 @@ import copy
 import time
 
 from bench import make_parser, parse
-from codebooks import occupations, tiny_codebook
+from codebooks import occupation_coder
 from experiments import fitted
 
 import hypclf
@@ -45,10 +45,7 @@ def kept_rows(bench):
 
 
 def phrases(bench):
-    book = tiny_codebook(bench.task("")) if bench.tiny else occupations(bench.data_dir)
-    clf = hypclf.HypEmoClassifier(
-        book.hierarchy, classes=list(book.ranked.index), **bench.settings(0)
-    )
+    book, clf = occupation_coder(bench)
     models = (
         copy.copy(clf).set_params(label_descriptions=own).fit([], [])
         for own in (book.phrases, book.names)

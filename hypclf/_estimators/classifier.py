@@ -42,7 +42,12 @@ from hypclf._parameters import TextParameters
 from hypclf._saving import format3, schema
 from hypclf._saving.format import Fields
 from hypclf._saving.state import PlainStateMixin
-from hypclf._sklearn import CallbackSupportMixin, check_sample_weight, fit_context
+from hypclf._sklearn import (
+    CallbackSupportMixin,
+    check_sample_weight,
+    fit_context,
+    num_samples,
+)
 from hypclf._targets.fit_labels import fit_labels
 from hypclf._targets.space import LabelSpace
 from hypclf._targets.targets import Targets
@@ -487,11 +492,10 @@ class TextClassifier(
     ) -> np.ndarray:
         """Write each chunk into the result, which may be too large to hold twice."""
         inputs, start = self._inputs(X), 0
-        n_rows = len(inputs) if isinstance(inputs, list) else inputs.shape[0]
         for answers, _ in answer(self._model, inputs, self._placed()):
             part = finish(answers)
             if not start:
-                result = np.empty((n_rows, *part.shape[1:]), part.dtype)
+                result = np.empty((num_samples(inputs), *part.shape[1:]), part.dtype)
             result[start : start + len(part)] = part
             start += len(part)
         return result

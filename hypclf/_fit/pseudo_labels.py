@@ -89,10 +89,8 @@ def with_inexact_rows(
 
 def room_for_pseudo_labels(targets: Targets, phrases: Phrases) -> np.ndarray:
     """Return how many each class may get. Synonyms take their place, as rows do."""
-    n_rows, pool = (
-        targets.memberships.sum(axis=0),
-        targets[np.flatnonzero(~targets.is_exact)],
-    )
+    n_rows = targets.memberships.sum(axis=0)
+    pool = targets[np.flatnonzero(~targets.is_exact)]
     assert isinstance(pool, ClassSetTargets)
     if unlabelled.rows_per_class(pool) < _LEAST_ROWS_PER_CLASS:
         return np.zeros(len(n_rows))

@@ -34,6 +34,9 @@ def test_the_default_is_float32_ones():
     rows, positives = weigh(Y)
     assert_array_equal(rows, np.ones(4, np.float32), strict=True)
     assert_array_equal(positives, np.ones(4))
+    rows, by_class = weigh(LABELS)
+    assert_array_equal(rows, np.ones(4))
+    assert_array_equal(by_class, np.ones(2))
 
 
 def test_balanced_classes_match_scikit_learn_on_repeated_rows():
